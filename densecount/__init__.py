@@ -1,0 +1,6 @@
+"""Count people in camera frames: `Counter("people").count("frame.jpg").count`."""
+
+from densecount.counter import Counter, Result
+from densecount.errors import BadInputError, DensecountError, ModelError
+
+__all__ = ["BadInputError", "Counter", "DensecountError", "ModelError", "Result"]

@@ -1,0 +1,171 @@
+"""The command line. Each command imports its stage when it runs, so counting never loads torch."""
+
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from densecount.card import Precision
+from densecount.counter import Counter
+from densecount.errors import DensecountError, needs_extra
+from densecount.frames import MAX_SIDE, MIN_SIDE
+from densecount.report import count_files
+from densecount.runtimes import CHECKPOINT, RuntimeName, find_model
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Model = Annotated[str, Option(help="A shipped name, an ONNX file or a checkpoint.")]
+Runtime = Annotated[RuntimeName, Option(help="What runs the model.")]
+MaxSide = Annotated[
+    int | None, Option(min=MIN_SIDE, max=MAX_SIDE, help="The longest side that the model sees.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+Data = Annotated[list[Path], Option(help="One or more data sets.", metavar="PATH...")]
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    show_version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Count people in camera frames."""
+    if show_version:
+        print(version("densecount"))
+        raise typer.Exit
+
+
+@app.command()
+def serve(
+    host: Annotated[
+        str | None, Option(help="Address to listen on.", show_default="127.0.0.1")
+    ] = None,
+    port: Annotated[int | None, Option(help="Port to listen on.", show_default="8000")] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(help="A shipped name or a file; repeat for several.", show_default="people"),
+    ] = None,
+    runtime: Annotated[
+        RuntimeName | None, Option(help="What runs the models.", show_default="auto")
+    ] = None,
+    queue_size: Annotated[
+        int | None, Option(help="Frames in progress before a 503.", show_default="64")
+    ] = None,
+) -> None:
+    """Answer POST /count. Each option also has a DENSECOUNT_ variable."""
+    from service import server
+
+    server.serve(host=host, port=port, model=model or None, runtime=runtime, queue_size=queue_size)
+
+
+@app.command()
+def count(
+    paths: Annotated[list[Path], Argument(help="Images, or folders of them.")],
+    model: Model = "people",
+    runtime: Runtime = "auto",
+    as_json: AsJson = False,
+    heatmaps: Annotated[Path | None, Option(help="Write heat maps to this folder.")] = None,
+    max_side: MaxSide = None,
+) -> None:
+    """Count in image files."""
+    counter = Counter(model, runtime)
+    if not count_files(counter, paths, as_json=as_json, heatmaps=heatmaps, max_side=max_side):
+        raise typer.Exit(1)
+
+
+@app.command()
+def train(
+    data: Data,
+    out: Annotated[Path, Option(help="The run's folder. A run that is there resumes.")],
+    recipe: Annotated[
+        str | None,
+        Argument(
+            help="A built-in recipe or a YAML file.", show_default="people; finetune with --from"
+        ),
+    ] = None,
+    start_from: Annotated[
+        str | None, Option("--from", help="Fine-tune this shipped model or checkpoint.")
+    ] = None,
+    minutes: Annotated[float | None, Option(help="A time budget, instead of the recipe's.")] = None,
+    steps: Annotated[int | None, Option(help="A step budget, instead of the recipe's.")] = None,
+    seed: Annotated[int | None, Option(help="A seed, instead of the recipe's.")] = None,
+) -> None:
+    """Train a model, leaving OUT/best.safetensors."""
+    from rich.progress import Progress
+
+    with needs_extra("train"):
+        from training.recipe import load_recipe
+        from training.trainer import Trainer
+
+    name = recipe or ("finetune" if start_from else "people")
+    settings = load_recipe(name, minutes=minutes, steps=steps, seed=seed)
+    parent = find_model(start_from, CHECKPOINT) if start_from else None
+    trainer = Trainer(settings, data, out, parent)
+    with Progress() as progress:
+        best = trainer.train(progress)
+    print(f"best checkpoint: {best}")
+
+
+@app.command()
+def evaluate(
+    path: Annotated[Path, Argument(help="A data set, or one split of it.")],
+    model: Model = "people",
+    split: Annotated[
+        Literal["train", "val", "test"] | None,
+        Option(help="val is the part of train that training holds out.", show_default="test"),
+    ] = None,
+    runtime: Runtime = "auto",
+    as_json: AsJson = False,
+    max_side: MaxSide = None,
+) -> None:
+    """Measure a model's error on labelled images."""
+    from rich.console import Console
+    from rich.progress import track
+
+    with needs_extra("train"):
+        from training import datasets, evaluation
+
+    samples = datasets.read([path], split or datasets.split_named_by(path) or "test")
+    console = Console(stderr=True)
+    shown = track(samples, "counting", console=console, disable=not console.is_terminal)
+    accuracy = evaluation.evaluate(Counter(model, runtime), shown, max_side)
+    print(accuracy.model_dump_json() if as_json else evaluation.as_table(accuracy))
+
+
+@app.command()
+def export(
+    checkpoint: Annotated[str, Argument(help="A checkpoint or a shipped name.")],
+    out: Annotated[Path, Option(help="The ONNX file to write.")],
+    precision: Annotated[Precision, Option(help="int8 is the fastest on a CPU.")] = "fp32",
+    data: Annotated[
+        list[Path] | None,
+        Option(
+            help="Training sets to calibrate and check on.",
+            metavar="PATH...",
+            show_default="those of the checkpoint's run",
+        ),
+    ] = None,
+) -> None:
+    """Write a checkpoint as one ONNX file, checked against it."""
+    with needs_extra("train"):
+        from export import exporter
+
+    print(exporter.export(checkpoint, out, precision, data or []))
+
+
+def _repeat_data_option(words: list[str]) -> list[str]:
+    """`--data A B` as `--data A --data B`: a Typer option takes a fixed number of values."""
+    repeated: list[str] = []
+    for word in words:
+        if repeated[-2:-1] == ["--data"] and not word.startswith("-"):
+            repeated.append("--data")
+        repeated.append(word)
+    return repeated
+
+
+def main() -> None:
+    try:
+        app(_repeat_data_option(sys.argv[1:]))
+    except (DensecountError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,93 @@
+"""Bytes to upright RGB pixels, and pixels to the size that a model sees."""
+
+import io
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from densecount.errors import BadInputError, TooLargeError, UnsupportedFormatError
+
+Pixels = NDArray[np.uint8]  # [H, W, 3], RGB
+ImageSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Pixels
+
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"})
+MAX_PIXELS = 50_000_000  # an 8K frame has 33 million
+MIN_SIDE, MAX_SIDE = 64, 4096  # the range of max_side, which bounds a model's time and memory
+
+
+def decode(data: bytes | bytearray | memoryview) -> Pixels:
+    """Decode an image and apply its EXIF orientation."""
+    if not data:
+        raise BadInputError("the image is empty (0 bytes)")
+    try:
+        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:  # only the header has been read
+                raise Image.DecompressionBombError
+            ImageOps.exif_transpose(image, in_place=True)
+            return _to_rgb(image)
+    except BadInputError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise TooLargeError(f"the image has more than {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise UnsupportedFormatError("not a JPEG, PNG, WebP, BMP or TIFF image") from error
+    except Exception as error:  # Pillow's decoders raise many types
+        raise BadInputError(f"the image is damaged or cut off: {error}") from error
+
+
+def _to_rgb(image: Image.Image) -> Pixels:
+    if image.mode in ("I", "F"):
+        raise UnsupportedFormatError("32-bit images have no fixed white level: send 8 or 16 bits")
+    if image.mode.startswith("I;16"):  # Pillow would clip these to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image.info.pop("transparency", None)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def load(source: ImageSource) -> Pixels:
+    """Pixels from a path, from encoded bytes, or from an RGB or grey uint8 array."""
+    if isinstance(source, str | os.PathLike):
+        try:
+            return decode(Path(source).read_bytes())
+        except OSError as error:
+            raise BadInputError(f"{source}: {error.strerror}") from error
+        except BadInputError as error:
+            raise type(error)(f"{source}: {error}") from error
+    if isinstance(source, bytes | bytearray | memoryview):
+        return decode(source)
+    if not isinstance(source, np.ndarray):
+        raise BadInputError(f"expected a path, bytes or an array, not {type(source).__name__}")
+    pixels = np.dstack([source] * 3) if source.ndim == 2 else source
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+        raise BadInputError(
+            f"expected a uint8 array of [height, width, 3] (RGB) or [height, width], "
+            f"not {source.dtype} of {list(source.shape)}"
+        )
+    return pixels
+
+
+def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+    """The one resampling that training and serving share."""
+    if (height, width) == pixels.shape[:2]:
+        return pixels
+    # Bilinear sampling aliases when it shrinks much; area averaging blurs when it shrinks little.
+    shrinks_much = width * height < 0.5 * pixels.shape[0] * pixels.shape[1]
+    method = cv2.INTER_AREA if shrinks_much else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
+
+
+def fit(pixels: Pixels, max_side: int, stride: int) -> Pixels:
+    """Shrink to max_side, and round each side to whole cells so that the map spans the frame."""
+    if not MIN_SIDE <= max_side <= MAX_SIDE:
+        raise BadInputError(f"max_side must be from {MIN_SIDE} to {MAX_SIDE}, not {max_side}")
+    scale = min(1.0, max_side / max(pixels.shape[:2]))
+    height, width = (
+        stride * min(max(1, round(side * scale / stride)), max_side // stride)
+        for side in pixels.shape[:2]
+    )
+    return resize(pixels, width, height)

@@ -1,0 +1,71 @@
+"""`densecount count`: counting files and folders, and printing each result."""
+
+import itertools
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from densecount import frames
+from densecount.counter import Counter, Result
+from densecount.errors import BadInputError
+from densecount.files import write_atomically
+from densecount.heatmap import heatmap_png
+
+_HEATMAP = ".heatmap.png"
+
+
+def _images(path: Path) -> list[Path]:
+    """The file itself, or the images in and below a folder, less hidden ones and heat maps."""
+    if not path.is_dir():
+        return [path]
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in frames.SUFFIXES
+        and not file.name.endswith(_HEATMAP)
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        and file.is_file()
+    )
+
+
+def _line(path: Path, result: Result, as_json: bool) -> str:
+    if as_json:
+        size = {"width": result.width, "height": result.height}
+        return json.dumps(
+            {"path": str(path), "count": result.count, "faults": result.faults, "image": size}
+        )
+    count = f"unknown ({', '.join(result.faults)})" if result.count is None else result.count
+    return f"{path}\t{count}"
+
+
+def count_files(
+    counter: Counter,
+    paths: Iterable[Path],
+    *,
+    as_json: bool,
+    heatmaps: Path | None,
+    max_side: int | None,
+) -> bool:
+    """Print a line for each image. A bad file is reported and skipped; True if there was none."""
+    all_good = True
+    taken: set[str] = set()
+    for given in paths:
+        if not (images := _images(given)):
+            print(f"error: {given}: no images in this folder", file=sys.stderr)
+            all_good = False
+        for path in images:
+            try:
+                pixels = frames.load(path)
+            except BadInputError as error:
+                print(f"error: {error}", file=sys.stderr)
+                all_good = False
+                continue
+            result = counter.count(pixels, max_side)
+            print(_line(path, result, as_json), flush=True)
+            if heatmaps:
+                stems = (f"{path.stem}-{n}" if n > 1 else path.stem for n in itertools.count(1))
+                stem = next(stem for stem in stems if stem.lower() not in taken)
+                taken.add(stem.lower())
+                write_atomically(heatmaps / (stem + _HEATMAP), heatmap_png(pixels, result.density))
+    return all_good

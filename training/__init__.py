@@ -1,0 +1,1 @@
+"""Data sets to checkpoints: readers, the network, the trainer and evaluation."""

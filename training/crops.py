@@ -1,0 +1,120 @@
+"""Random augmented crops with their density targets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch.utils.data import Dataset
+
+from densecount import frames
+from densecount.frames import Pixels
+from densecount.runtimes import Density
+from training.datasets import Points, Sample, by_domain
+from training.network import STRIDE
+from training.recipe import Recipe
+from training.targets import clamp, density_target
+
+Crop = tuple[Pixels, Density, NDArray[np.float32]]  # pixels, target, labelled share of each cell
+
+
+def _log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _degrade(pixels: Pixels, rng: Generator) -> Pixels:
+    """One of the things that real cameras do: blur, compress hard, or run out of light."""
+    kind = rng.integers(3)
+    if kind == 0:
+        return np.asarray(cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.5, 1.3)), np.uint8)
+    if kind == 1:
+        quality = (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(15, 60)))
+        encoded = cv2.imencode(".jpg", pixels[..., ::-1], quality)[1]
+        return frames.decode(encoded.tobytes())
+    dim = pixels * rng.uniform(0.25, 0.8) + rng.normal(0, rng.uniform(1, 6), pixels.shape)
+    return np.asarray(dim.clip(0, 255), np.uint8)
+
+
+def _recolour(pixels: Pixels, recipe: Recipe, rng: Generator) -> Pixels:
+    gains = _log_uniform(rng, 0.8, 1.2) * rng.uniform(0.95, 1.05, 3)
+    curves = 255 * np.linspace(0, 1, 256)[:, None] ** _log_uniform(rng, 0.8, 1.25) * gains
+    pixels = np.asarray(cv2.LUT(pixels, curves.clip(0, 255).round().astype(np.uint8)[None]))
+    if rng.random() < recipe.grey_share:
+        pixels = np.dstack([cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)] * 3)
+    return _degrade(pixels, rng) if rng.random() < recipe.degraded_share else pixels
+
+
+class Crops(Dataset[Crop]):
+    """Endless. Crop i depends on the seed and i alone, so a resumed run sees the same crops."""
+
+    def __init__(self, samples: Sequence[Sample], recipe: Recipe, cache_bytes: int) -> None:
+        domains = by_domain(samples)
+        weights = np.array([recipe.domain_weights.get(domain, 1.0) for domain in domains])
+        self._groups = list(domains.values())
+        self._shares = weights / weights.sum()
+        self._recipe = recipe
+        self._cache: dict[Path, Pixels] = {}
+        self._cache_room = cache_bytes
+
+    def __getitem__(self, index: int) -> Crop:
+        recipe, size, cells = self._recipe, self._recipe.crop, self._recipe.crop // STRIDE
+        rng = np.random.default_rng([recipe.seed, index])
+        group = self._groups[rng.choice(len(self._groups), p=self._shares)]
+        sample = group[rng.integers(len(group))]
+        image = self._load(sample.image)
+        extent = np.array(image.shape[1::-1])  # like all pairs here: x, y
+        points = clamp(sample.points, *extent)
+
+        corner, window = self._place(points, extent, rng)
+        region = slice(corner[1], corner[1] + window), slice(corner[0], corner[0] + window)
+        # An image smaller than the window fills only a part of the crop; the rest is unlabelled.
+        taken = np.minimum(window, extent)
+        width, height = np.maximum(1, (taken * size / window).round().astype(int)).tolist()
+        pixels = np.full((size, size, 3), 114, np.uint8)
+        pixels[:height, :width] = frames.resize(image[region], width, height)
+        labelled = np.zeros((size, size), np.float32)
+        labelled[:height, :width] = (
+            1
+            if sample.mask is None
+            else cv2.resize(sample.mask[region].astype(np.float32), (width, height))
+        )
+
+        inside = ((points >= corner) & (points < corner + taken)).all(axis=1)
+        points = ((points[inside] - corner) * (width, height) / taken).astype(np.float32)
+        target = np.zeros((cells, cells), np.float32)
+        rows, columns = -(-height // STRIDE), -(-width // STRIDE)
+        target[:rows, :columns] = density_target(points, rows, columns, STRIDE, recipe.sigma)
+        mask = labelled.reshape(cells, STRIDE, cells, STRIDE).mean(axis=(1, 3))
+        if sample.mask is None:
+            mask = np.ceil(mask)  # a cell on the image's edge holds all of its objects
+
+        pixels = _recolour(pixels, recipe, rng)
+        if rng.random() < 0.5:
+            return pixels[:, ::-1].copy(), target[:, ::-1].copy(), mask[:, ::-1].copy()
+        return pixels.copy(), target, mask
+
+    def _place(
+        self, points: Points, extent: NDArray[np.int64], rng: Generator
+    ) -> tuple[NDArray[np.int64], int]:
+        """The corner and the side, in the image's pixels, of the square to crop."""
+        recipe = self._recipe
+        scale = min(1.0, recipe.max_side / extent.max())  # as served
+        if rng.random() < 0.8:  # the others stay as sharp as a frame that needs no resizing
+            scale *= _log_uniform(rng, *recipe.scale)
+        window = max(1, round(recipe.crop / scale))
+        if len(points) and rng.random() < recipe.on_point_share:
+            corner = points[rng.integers(len(points))] - rng.uniform(0.1, 0.9, 2) * window
+        else:  # reaching past the edges, which plain uniform placing would rarely show
+            corner = rng.uniform(-0.25 * window, np.maximum(extent - 0.75 * window, 0))
+        return corner.clip(0, np.maximum(extent - window, 0)).astype(np.int64), window
+
+    def _load(self, path: Path) -> Pixels:
+        if path in self._cache:
+            return self._cache[path]
+        image = frames.load(path)
+        if image.nbytes <= self._cache_room:
+            self._cache[path] = image
+            self._cache_room -= image.nbytes
+        return image

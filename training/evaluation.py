@@ -1,0 +1,79 @@
+"""Measuring a model's error through the path that serves."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from densecount import Counter, Result
+from densecount.card import Accuracy
+from densecount.errors import DataError
+from training.datasets import Sample, by_domain
+from training.targets import clamp
+
+GAME_LEVELS = 3
+_GRID = 2**GAME_LEVELS
+
+Regions = NDArray[np.float64]  # [8, 8] counts in equal parts of a frame
+
+
+def _overlap(cells: int) -> NDArray[np.float64]:
+    """[_GRID, cells]: the share of each cell that lies in each region."""
+    edges = np.linspace(0, cells, _GRID + 1)[:, None]
+    return np.diff(np.clip(edges - np.arange(cells), 0, 1), axis=0)
+
+
+def region_counts(result: Result, sample: Sample) -> tuple[Regions, Regions]:
+    """(predicted, true) counts, within the sample's mask if it has one."""
+    if result.density is None:
+        raise DataError(f"{sample.image} gets no count: it is {', '.join(result.faults)}")
+    density, (rows, columns) = result.density, result.density.shape
+    xs, ys = clamp(sample.points, result.width, result.height).T
+    if sample.mask is not None:
+        labelled = sample.mask[ys.astype(int), xs.astype(int)]
+        xs, ys = xs[labelled], ys[labelled]
+        mask = sample.mask.astype(np.float32)
+        density = density * cv2.resize(mask, (columns, rows), interpolation=cv2.INTER_AREA)
+    true = np.histogram2d(ys, xs, _GRID, [(0, result.height), (0, result.width)])[0]
+    return _overlap(rows) @ density @ _overlap(columns).T, true.astype(np.float64)
+
+
+def summarise(pairs: Iterable[tuple[Regions, Regions]]) -> Accuracy:
+    predicted, true = np.array(list(pairs)).swapaxes(0, 1)  # each [images, 8, 8]
+    counts, difference = true.sum(axis=(1, 2)), predicted - true
+    errors = difference.sum(axis=(1, 2))
+    game = []
+    for side in 2 ** np.arange(GAME_LEVELS + 1):
+        regions = difference.reshape(-1, side, _GRID // side, side, _GRID // side).sum(axis=(2, 4))
+        game.append(np.abs(regions).sum(axis=(1, 2)).mean())
+    occupied = counts > 0
+    return Accuracy(
+        images=len(counts),
+        mean_count=counts.mean(),
+        mae=np.abs(errors).mean(),
+        rmse=np.sqrt(np.square(errors).mean()),
+        nae=np.abs(errors[occupied] / counts[occupied]).mean() if occupied.any() else None,
+        bias=errors.mean(),
+        game=game,
+    )
+
+
+def evaluate(counter: Counter, samples: Iterable[Sample], max_side: int | None = None) -> Accuracy:
+    return summarise(region_counts(counter.count(s.image, max_side), s) for s in samples)
+
+
+def evaluate_domains(counter: Counter, samples: Iterable[Sample]) -> dict[str, Accuracy]:
+    return {domain: evaluate(counter, group) for domain, group in by_domain(samples).items()}
+
+
+def as_table(accuracy: Accuracy) -> str:
+    rows = {
+        "images": str(accuracy.images),
+        "mean count": f"{accuracy.mean_count:.2f}",
+        "MAE": f"{accuracy.mae:.2f}",
+        "RMSE": f"{accuracy.rmse:.2f}",
+        "NAE": "-" if accuracy.nae is None else f"{accuracy.nae:.3f}",
+        "bias": f"{accuracy.bias:+.2f}",
+    } | {f"GAME({level})": f"{error:.2f}" for level, error in enumerate(accuracy.game)}
+    return "\n".join(f"{name:<12}{value:>9}" for name, value in rows.items())
