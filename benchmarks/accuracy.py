@@ -33,6 +33,7 @@ def main(data: list[Path], model: str = "people") -> None:
         print("|---" * 8 + "|")
         for domain, samples in datasets.by_domain(datasets.read(data, "test")).items():
             a = measure(client, samples)
+            assert not a.uncounted, f"{a.uncounted} images of {domain} got no count"
             nae = "" if a.nae is None else f"{a.nae:.3f}"
             game = ", ".join(f"{error:.1f}" for error in a.game[1:])
             print(

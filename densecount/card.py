@@ -30,6 +30,7 @@ class Accuracy(BaseModel):
     """Error of the count over a set of images, in objects unless stated."""
 
     images: int
+    uncounted: int = Field(0, description="Further images that got no count, for a fault.")
     mean_count: float = Field(description="Mean true count.")
     mae: float
     rmse: float

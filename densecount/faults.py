@@ -10,15 +10,17 @@ from densecount.frames import Pixels
 Fault = Literal["dark", "washed_out", "covered"]
 
 _GRID = 32  # averaging to this many blocks a side removes sensor noise
-_MIN_CONTRAST = 4  # grey levels
+_MARGIN = 5  # blocks; cameras draw their name, a clock and black bars here
+_TOLERANCE = 2  # grey levels
+_FLAT_SHARE = 0.9  # the rest may be a "no signal" caption
 
 
 def find_faults(pixels: Pixels) -> list[Fault]:
     """Why the frame cannot be counted; empty for a usable one."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     blocks = cv2.resize(grey, (_GRID, _GRID), interpolation=cv2.INTER_AREA)
-    # Percentiles, so that a burnt-in clock or a "no signal" caption does not pass for a scene.
-    low, middle, high = np.percentile(blocks, (5, 50, 95))
-    if high - low >= _MIN_CONTRAST:
+    inner = blocks[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN].astype(np.float32)
+    level = np.median(inner)
+    if np.mean(np.abs(inner - level) <= _TOLERANCE) < _FLAT_SHARE:
         return []
-    return ["dark" if middle < 40 else "washed_out" if middle > 215 else "covered"]
+    return ["dark" if level < 40 else "washed_out" if level > 215 else "covered"]

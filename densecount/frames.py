@@ -2,12 +2,14 @@
 
 import io
 import os
+import re
 from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from densecount.errors import BadInputError, TooLargeError, UnsupportedFormatError
 
@@ -15,9 +17,11 @@ Pixels = NDArray[np.uint8]  # [H, W, 3], RGB
 ImageSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Pixels
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"})
+SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff"})
 MAX_PIXELS = 50_000_000  # an 8K frame has 33 million
 MIN_SIDE, MAX_SIDE = 64, 4096  # the range of max_side, which bounds a model's time and memory
+
+_LOST_DATA = re.compile("premature end|bad huffman|bad arithmetic|instead of rst", re.IGNORECASE)
 
 
 def decode(data: bytes | bytearray | memoryview) -> Pixels:
@@ -28,8 +32,8 @@ def decode(data: bytes | bytearray | memoryview) -> Pixels:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:  # only the header has been read
                 raise Image.DecompressionBombError
-            ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image)
+            is_jpeg = image.format in ("JPEG", "MPO")
+            return _upright(_jpeg_to_rgb(image, data) if is_jpeg else _to_rgb(image), image)
     except BadInputError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -40,11 +44,36 @@ def decode(data: bytes | bytearray | memoryview) -> Pixels:
         raise BadInputError(f"the image is damaged or cut off: {error}") from error
 
 
+def _jpeg_to_rgb(image: Image.Image, data: bytes | bytearray | memoryview) -> Pixels:
+    """Pillow paints the lost part of a JPEG grey without a word, and that would be counted."""
+    try:
+        return np.asarray(simplejpeg.decode_jpeg(data, strict=True), np.uint8)
+    except ValueError as error:
+        if _LOST_DATA.search(str(error)):
+            raise
+    return _to_rgb(image)  # a harmless oddity, such as the padding that webcams add
+
+
+def _upright(pixels: Pixels, image: Image.Image) -> Pixels:
+    """ImageOps.exif_transpose also rewrites the other tags, and fails on sloppy ones."""
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except SyntaxError:  # no readable EXIF, so viewers show it as stored
+        return pixels
+    if orientation in (5, 6, 7, 8):
+        pixels = np.asarray(cv2.transpose(pixels), np.uint8)
+    flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation or 1)  # 1 mirrors, 0 upends
+    return pixels if flip is None else np.asarray(cv2.flip(pixels, flip), np.uint8)
+
+
 def _to_rgb(image: Image.Image) -> Pixels:
     if image.mode in ("I", "F"):
         raise UnsupportedFormatError("32-bit images have no fixed white level: send 8 or 16 bits")
     if image.mode.startswith("I;16"):  # Pillow would clip these to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        values = np.asarray(image)
+        # Cameras store 10 or 12 bits in 16 without scaling them up.
+        depth = next(bits for bits in (8, 10, 12, 16) if int(values.max()) < 2**bits)
+        image = Image.fromarray((values >> (depth - 8)).astype(np.uint8))
     image.info.pop("transparency", None)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from typer import format_filename
+
 from densecount import frames
 from densecount.counter import Counter, Result
 from densecount.errors import BadInputError
@@ -13,6 +15,7 @@ from densecount.files import write_atomically
 from densecount.heatmap import heatmap_png
 
 _HEATMAP = ".heatmap.png"
+_UNREADABLE = {".avif", ".gif", ".heic", ".heif"}  # pictures all the same: report, never skip
 
 
 def _images(path: Path) -> list[Path]:
@@ -22,7 +25,7 @@ def _images(path: Path) -> list[Path]:
     return sorted(
         file
         for file in path.rglob("*")
-        if file.suffix.lower() in frames.SUFFIXES
+        if file.suffix.lower() in frames.SUFFIXES | _UNREADABLE
         and not file.name.endswith(_HEATMAP)
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
         and file.is_file()
@@ -36,7 +39,7 @@ def _line(path: Path, result: Result, as_json: bool) -> str:
             {"path": str(path), "count": result.count, "faults": result.faults, "image": size}
         )
     count = f"unknown ({', '.join(result.faults)})" if result.count is None else result.count
-    return f"{path}\t{count}"
+    return f"{format_filename(path)}\t{count}"
 
 
 def count_files(

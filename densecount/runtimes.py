@@ -56,6 +56,9 @@ class OnnxRuntime:
         # Threads that spin between frames take the cores from decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_mem_pattern = False  # it keeps a plan for every frame size
+        # Otherwise one huge frame would set the process's size for good.
+        self._then_shrink = onnxruntime.RunOptions()
+        self._then_shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception as error:  # its errors share no base class
@@ -64,7 +67,8 @@ class OnnxRuntime:
         self.version = version_of(content)
 
     def run(self, batch: NDArray[np.uint8]) -> Density:
-        density: Density = self._session.run([OUTPUT], {INPUT: batch})[0]
+        options = self._then_shrink if max(batch.shape[1:3]) > self.card.max_side else None
+        density: Density = self._session.run([OUTPUT], {INPUT: batch}, options)[0]
         return density
 
 

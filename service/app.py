@@ -18,7 +18,7 @@ from service.pipeline import Pipeline
 from service.responses import identify, render
 from service.schemas import CountQuery, CountResponse, Error, ServedModel, Status
 from service.settings import Settings
-from service.uploads import extract_image, read_body
+from service.uploads import extract_image, read_body, while_connected
 
 logger = logging.getLogger("uvicorn.error")
 
@@ -98,7 +98,8 @@ def create_app(counters: Sequence[Counter], settings: Settings) -> FastAPI:
             body = await read_body(request, settings.max_body_bytes, settings.upload_timeout_s)
             content_type = request.headers.get("content-type")
             image = await pipeline.off_loop(lambda: extract_image(body, content_type))
-            result, timing = await pipeline.count(counter, image, query.max_side)
+            counting = pipeline.count(counter, image, query.max_side)
+            result, timing = await while_connected(request, counting)
             return await pipeline.off_loop(lambda: render(result, timing, counter, image, query))
 
     @app.get("/models")

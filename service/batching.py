@@ -42,6 +42,8 @@ class Batcher:
     def submit(self, counter: Counter, frame: Frame) -> Future[Inference]:
         job = _Job(counter, frame)
         with self._changed:
+            # Frames whose clients have gone hold no place in the queue, so must not pile up here.
+            self._jobs = [other for other in self._jobs if not other.future.cancelled()]
             self._jobs.append(job)
             self._changed.notify()
         return job.future

@@ -2,6 +2,8 @@
 
 import asyncio
 import sys
+from collections.abc import Awaitable
+from typing import TypeVar
 
 from fastapi import HTTPException, Request
 from python_multipart import FormParser
@@ -15,9 +17,12 @@ from service.schemas import CountQuery
 FIELD = "image"
 _MAX_PARTS = 32
 
+T = TypeVar("T")
+
 
 async def read_body(request: Request, max_bytes: int, timeout_s: float) -> bytes:
-    too_large = TooLargeError(f"the request is larger than {max_bytes:,} bytes")
+    close = {"Connection": "close"}  # or the server would read the rest of the body
+    too_large = HTTPException(413, f"the request is larger than {max_bytes:,} bytes", close)
     if int(request.headers.get("content-length", 0)) > max_bytes:
         raise too_large
     chunks, size = [], 0
@@ -30,17 +35,33 @@ async def read_body(request: Request, max_bytes: int, timeout_s: float) -> bytes
                 chunks.append(chunk)
     except TimeoutError:
         message = f"the upload took longer than {timeout_s:g} s"
-        raise HTTPException(408, message, {"Connection": "close"}) from None
+        raise HTTPException(408, message, close) from None
     except ClientDisconnect:
         raise BadInputError("the client hung up during the upload") from None
     return b"".join(chunks)
+
+
+async def while_connected(request: Request, work: Awaitable[T]) -> T:
+    """Await `work`, or cancel it when the client goes. The body must have been read."""
+    task, hang_up = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait((task, hang_up), return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise BadInputError("the client hung up before the answer")
+        return task.result()
+    finally:
+        task.cancel()
+        hang_up.cancel()
 
 
 def extract_image(body: bytes, content_type: str | None) -> bytes:
     """The form's `image` field, or else the whole body."""
     kind, options = parse_options_header(content_type)
     boundary = options.get(b"boundary")
-    if kind.lower() != b"multipart/form-data" or not boundary or b"--" + boundary not in body:
+    is_form = kind.lower() == b"multipart/form-data" and boundary and b"--" + boundary in body
+    if not is_form:
+        if body.startswith(b"--"):
+            raise BadInputError("the body is a form, but Content-Type does not give its boundary")
         return body
     parts: list[tuple[str, bytes]] = []
 

@@ -1,6 +1,7 @@
 """Readers for labelled data sets. A set's format is recognised from its files."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,12 +20,18 @@ Split = Literal["train", "val", "test"]
 
 VALIDATION_SHARE = 0.08
 
-_SHANGHAITECH = "Zhang, Zhou, Chen, Gao, Ma, CVPR 2016", "BSD 2-Clause"
-_BRT = "Ding, Lin, He, Wang, Huang, ICASSP 2018", "none stated"
-_KNOWN = {
+_BRT_FILES = r"\d-\d{14}"  # camera and time
+_SHANGHAITECH = r"IMG_\d+", "Zhang, Zhou, Chen, Gao, Ma, CVPR 2016", "BSD 2-Clause"
+# Public sets by domain: the pattern of their file names, credit and terms.
+_PUBLIC = {
     "shanghaitech-a": _SHANGHAITECH,
     "shanghaitech-b": _SHANGHAITECH,
-    "beijing-brt": _BRT,
+    "beijing-brt": (_BRT_FILES, "Ding, Lin, He, Wang, Huang, ICASSP 2018", "none stated"),
+    "empty": (
+        r"(cid22|grocery)-.+",
+        "Cloudinary CID22; Klasson, Zhang, Kjellström, WACV 2019; model-labelled as empty",
+        "CC BY-SA 4.0; MIT",
+    ),
 }
 
 
@@ -36,9 +43,29 @@ class Sample:
     mask: NDArray[np.bool_] | None = None  # [H, W]: True where objects are labelled
 
 
-def source_of(domain: str) -> Source:
-    credit, terms = _KNOWN.get(domain, ("not recorded", "not recorded"))
-    return Source(name=domain, credit=credit, terms=terms)
+def _all_named(images: Iterable[Path], pattern: str) -> bool:
+    return all(re.fullmatch(pattern, image.stem) for image in images)
+
+
+def sources_of(samples: Iterable[Sample]) -> list[Source]:
+    """Credit for a card. A user's own images in a public set's layout are not that set."""
+    sources = []
+    for domain, group in by_domain(samples).items():
+        pattern, credit, terms = _PUBLIC.get(domain, ("", "", ""))
+        if not _all_named((sample.image for sample in group), pattern):
+            credit = terms = "not recorded"
+        sources.append(Source(name=domain, credit=credit, terms=terms))
+    return sources
+
+
+def check_points(sample: Sample, width: int, height: int) -> None:
+    """Public sets have a few stray points; many mean that the labels are for another size."""
+    outside = (np.abs(sample.points / (width, height) - 0.5) > 0.55).any(axis=1).sum()
+    if outside > max(2, 0.1 * len(sample.points)):
+        raise DataError(
+            f"{sample.image}: {outside} of {len(sample.points)} points lie far outside its "
+            f"{width}x{height} pixels; was it resized or rotated after labelling?"
+        )
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -81,7 +108,8 @@ def _read_folder(folder: Path) -> list[Sample]:
     labels = next(iter(folder.glob("ground[-_]truth")), folder / "ground_truth")
     name = folder.resolve().parent.name
     if (folder / "frame").is_dir() and labels.is_dir():
-        return _read_labelled(folder / "frame", labels, "", lambda mat: mat["loc"], "beijing-brt")
+        domain = "beijing-brt" if _all_named(_images(folder / "frame"), _BRT_FILES) else name
+        return _read_labelled(folder / "frame", labels, "", lambda mat: mat["loc"], domain)
     if (folder / "images").is_dir() and labels.is_dir():
         part = name.lower().removesuffix("_final")
         domain = f"shanghaitech-{part[-1]}" if part in ("part_a", "part_b") else name

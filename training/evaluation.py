@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from densecount import Counter, Result
 from densecount.card import Accuracy
 from densecount.errors import DataError
-from training.datasets import Sample, by_domain
+from training.datasets import Sample, by_domain, check_points
 from training.targets import clamp
 
 GAME_LEVELS = 3
@@ -24,10 +24,11 @@ def _overlap(cells: int) -> NDArray[np.float64]:
     return np.diff(np.clip(edges - np.arange(cells), 0, 1), axis=0)
 
 
-def region_counts(result: Result, sample: Sample) -> tuple[Regions, Regions]:
-    """(predicted, true) counts, within the sample's mask if it has one."""
+def region_counts(result: Result, sample: Sample) -> tuple[Regions, Regions] | None:
+    """(predicted, true) counts, within the sample's mask if it has one; None for a fault."""
+    check_points(sample, result.width, result.height)
     if result.density is None:
-        raise DataError(f"{sample.image} gets no count: it is {', '.join(result.faults)}")
+        return None
     density, (rows, columns) = result.density, result.density.shape
     xs, ys = clamp(sample.points, result.width, result.height).T
     if sample.mask is not None:
@@ -39,8 +40,11 @@ def region_counts(result: Result, sample: Sample) -> tuple[Regions, Regions]:
     return _overlap(rows) @ density @ _overlap(columns).T, true.astype(np.float64)
 
 
-def summarise(pairs: Iterable[tuple[Regions, Regions]]) -> Accuracy:
-    predicted, true = np.array(list(pairs)).swapaxes(0, 1)  # each [images, 8, 8]
+def summarise(pairs: Iterable[tuple[Regions, Regions] | None]) -> Accuracy:
+    seen = list(pairs)
+    if not (counted := [pair for pair in seen if pair is not None]):
+        raise DataError("no image got a count: all are dark, washed out or covered")
+    predicted, true = np.array(counted).swapaxes(0, 1)  # each [images, 8, 8]
     counts, difference = true.sum(axis=(1, 2)), predicted - true
     errors = difference.sum(axis=(1, 2))
     game = []
@@ -50,6 +54,7 @@ def summarise(pairs: Iterable[tuple[Regions, Regions]]) -> Accuracy:
     occupied = counts > 0
     return Accuracy(
         images=len(counts),
+        uncounted=len(seen) - len(counted),
         mean_count=counts.mean(),
         mae=np.abs(errors).mean(),
         rmse=np.sqrt(np.square(errors).mean()),
@@ -70,6 +75,7 @@ def evaluate_domains(counter: Counter, samples: Iterable[Sample]) -> dict[str, A
 def as_table(accuracy: Accuracy) -> str:
     rows = {
         "images": str(accuracy.images),
+        "uncounted": str(accuracy.uncounted),
         "mean count": f"{accuracy.mean_count:.2f}",
         "MAE": f"{accuracy.mae:.2f}",
         "RMSE": f"{accuracy.rmse:.2f}",

@@ -39,10 +39,16 @@ def _create_trunk(name: str, pretrained: bool) -> Any:
         raise ModelError(f"timm has no trunk named {name!r}")
     try:
         with torch.device("meta"):
-            probe: Any = timm.create_model(name, features_only=True)
-        levels = [probe.feature_info.reduction().index(stride) for stride in (8, 16)]
-    except (RuntimeError, ValueError) as error:
-        raise ModelError(f"trunk {name!r} gives no features at strides 8 and 16") from error
+            probe: Any = timm.create_model(name, features_only=True).eval()
+            sides = [features.shape[-1] for features in probe(torch.empty(1, 3, 72, 72))]
+    except (RuntimeError, AssertionError) as error:
+        raise ModelError(f"cannot use the trunk {name!r}: {error}") from error
+    if 9 not in sides or 5 not in sides:
+        raise ModelError(
+            f"the trunk {name!r} lacks features at strides 8 and 16 that round odd sizes up, "
+            "as ResNets and MobileNets have"
+        )
+    levels = [sides.index(9), sides.index(5)]
     try:
         return timm.create_model(name, pretrained, features_only=True, out_indices=levels)
     except Exception as error:  # the hub client's errors share no base class

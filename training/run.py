@@ -25,7 +25,7 @@ class RunSettings(BaseModel):
 class Position(BaseModel):
     step: int = 0
     elapsed_s: float = 0
-    validated_at: float = 0  # share of the budget
+    validated_step: int | None = None
     best_score: float | None = None
 
 

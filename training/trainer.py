@@ -6,7 +6,9 @@ import itertools
 import math
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import torch
 from rich.progress import Progress
@@ -14,7 +16,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
-from densecount import Counter
+from densecount import Counter, frames
 from densecount.card import Accuracy, ModelCard
 from densecount.errors import DataError, ModelError
 from densecount.runtimes import usable_cores, version_of
@@ -35,7 +37,7 @@ _CACHE_BYTES = 3 * 2**30  # decoded images, over all loader processes
 def has_bf16(device: torch.device) -> bool:
     """Whether the hardware computes in BF16. Emulating it is slower than FP32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
@@ -45,6 +47,16 @@ def score(validation: dict[str, Accuracy]) -> float:
     On a few dozen images MAE is too noisy to choose by, since errors cancel within a frame.
     """
     return sum(a.game[2] / (a.mean_count + 20) for a in validation.values()) / len(validation)
+
+
+def _check_images(samples: Sequence[datasets.Sample]) -> None:
+    """Find a bad file now, and not hours into the run."""
+
+    def check(sample: datasets.Sample) -> None:
+        datasets.check_points(sample, *frames.load(sample.image).shape[1::-1])
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        list(pool.map(check, samples))
 
 
 class Trainer:
@@ -67,23 +79,25 @@ class Trainer:
             labels_hash=labels.hexdigest(),
             start_from=version_of(start_from.read_bytes()) if start_from else None,
         )
+        _check_images(samples)
         run.claim(out, settings)
         resuming = (out / run.STATE).exists()
 
         torch.manual_seed(recipe.seed)
-        sources = [datasets.source_of(domain) for domain in datasets.by_domain(samples)]
+        sources = datasets.sources_of(samples)
+        serving: dict[str, Any] = {"objects": recipe.objects, "max_side": recipe.max_side}
         if start_from:
             self.network, parent = load_checkpoint(start_from)
             known = {source.name for source in parent.data}
             sources = parent.data + [source for source in sources if source.name not in known]
+            serving |= parent.model_dump(include=serving.keys() - recipe.model_fields_set)
+            self.recipe = recipe.model_copy(update=serving)
         else:
             pretrained = recipe.pretrained and not resuming
             self.network = CountingNetwork(recipe.architecture, pretrained=pretrained)
         if unknown := recipe.freeze_trunk_at.keys() - dict(self.network.trunk.named_children()):
             raise DataError(f"freeze_trunk_at: the trunk has no {', '.join(sorted(unknown))}")
-        self.card = ModelCard(
-            objects=recipe.objects, stride=STRIDE, max_side=recipe.max_side, data=sources
-        )
+        self.card = ModelCard(stride=STRIDE, data=sources, **serving)
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval()
         self.bf16 = has_bf16(self.device)
@@ -118,6 +132,7 @@ class Trainer:
                 self._validate(curves, progress)  # the score to beat
             batches = self._batches()
             while self.done < 1:
+                period = int(self.done * recipe.validations)
                 loss = self._step(*next(batches))
                 position.step += 1
                 position.elapsed_s = time.monotonic() - origin
@@ -125,13 +140,12 @@ class Trainer:
                 curves.add_scalar("train/lr_share", self._lr_share(), position.step)
                 description = f"step {position.step}, loss {loss:.1f}"
                 progress.update(task, completed=self.done, description=description)
-                due = int(self.done * recipe.validations)
-                if due > int(position.validated_at * recipe.validations) and self.done < 1:
+                if int(self.done * recipe.validations) > period:
                     self._validate(curves, progress)
                 elif time.monotonic() - saved >= recipe.save_every_s:
                     self._save()
                     saved = time.monotonic()
-            if position.validated_at < 1:
+            if position.validated_step != position.step:
                 self._validate(curves, progress)
         return self.out / run.BEST
 
@@ -202,7 +216,7 @@ class Trainer:
             save_checkpoint(self.out / run.BEST, self.average, card)
             position.best_score = current
             line += " (best)"
-        position.validated_at = self.done
+        position.validated_step = position.step
         self._save()
         progress.print(line, markup=False, soft_wrap=True)
 
