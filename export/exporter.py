@@ -14,6 +14,7 @@ from densecount.runtimes import CHECKPOINT, ONNX, SHIPPED, OnnxRuntime, find_mod
 from export.graph import to_onnx
 from export.int8 import quantise
 from export.parity import check_parity, synthetic_batches
+from export.rounding import round_trunk
 from training import datasets, run
 from training.checkpoints import load_checkpoint
 from training.crops import Crops
@@ -50,10 +51,12 @@ def export(checkpoint: str, out: Path, precision: Precision, data: Sequence[Path
     samples = datasets.read(data, "train")
     training, validation = datasets.cut_validation(samples, recipe.validation_share)
 
-    model = to_onnx(network, half=precision == "fp16")
     if precision == "int8":
-        crops = Crops(training, recipe, cache_bytes=0)
-        model = quantise(model, (crops[index][0] for index in range(_CALIBRATION_CROPS)))
+        source = Crops(training, recipe, cache_bytes=0)
+        crops = [source[index][0] for index in range(_CALIBRATION_CROPS)]
+        model = quantise(to_onnx(round_trunk(network, crops)), crops)
+    else:
+        model = to_onnx(network, half=precision == "fp16")
     onnx.checker.check_model(model, full_check=True)
 
     card = card.model_copy(update={"precision": precision})

@@ -15,7 +15,7 @@ from densecount.runtimes import Runtime
 _LIMITS: dict[Precision, tuple[float, float, float]] = {
     "fp32": (0.001, 0.002, 0.1),
     "fp16": (0.01, 0.03, 1),
-    "int8": (0.1, 0.4, 20),
+    "int8": (0.05, 0.25, 20),
 }
 
 
