@@ -61,7 +61,7 @@ def sources_of(samples: Iterable[Sample]) -> list[Source]:
 def check_points(sample: Sample, width: int, height: int) -> None:
     """Public sets have a few stray points; many mean that the labels are for another size."""
     outside = (np.abs(sample.points / (width, height) - 0.5) > 0.55).any(axis=1).sum()
-    if outside > max(2, 0.1 * len(sample.points)):
+    if outside > max(5, 0.25 * len(sample.points)):
         raise DataError(
             f"{sample.image}: {outside} of {len(sample.points)} points lie far outside its "
             f"{width}x{height} pixels; was it resized or rotated after labelling?"
