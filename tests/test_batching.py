@@ -1,0 +1,106 @@
+"""The queue and the batcher, with a runtime that the test can hold."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import pytest
+import uvicorn
+
+from benchmarks.server import free_port
+from densecount import Counter, ModelError
+from service.app import create_app
+from service.batching import Batcher
+from service.settings import Settings
+from tests.helpers import CARD, encode, scene, wait_for
+
+
+class HeldRuntime:
+    name, version, card, batch_pixels = "held", "0", CARD, 100_000
+
+    def __init__(self):
+        self.release, self.batches = threading.Event(), []
+
+    def run(self, batch):
+        self.batches.append(batch.shape[:3])
+        assert self.release.wait(60)
+        if (batch == 0).all(axis=(1, 2, 3)).any():
+            raise RuntimeError("poison")
+        return batch[:, ::8, ::8, 0].astype(np.float32)
+
+
+@pytest.fixture
+def held():
+    """Submits frames to a batcher whose runtime is busy with a first one."""
+    runtime, batcher = HeldRuntime(), Batcher(3, lambda size: None)
+    counter = Counter(runtime)
+
+    def submit(pixels):
+        return batcher.submit(counter, counter.prepare(pixels))
+
+    submit(scene(8, 8))
+    wait_for(lambda: runtime.batches)  # alone: it did not wait for company
+    yield runtime, submit
+    runtime.release.set()
+    batcher.close()
+
+
+def test_waiting_frames_are_batched_by_size_within_the_limits(held):
+    runtime, submit = held
+    sides = [16, 24, 16, 16, 16, 24, 256, 256]
+    images = [scene(side, side, seed) for seed, side in enumerate(sides)]
+    futures = [submit(image) for image in images]
+    runtime.release.set()
+    for image, future in zip(images, futures, strict=True):
+        assert (future.result(60).raw == image[::8, ::8, 0]).all()
+    assert [shape[:2] for shape in runtime.batches[1:]] == [
+        (3, 16),
+        (2, 24),
+        (1, 16),
+        (1, 256),
+        (1, 256),
+    ]
+
+
+def test_one_bad_frame_does_not_fail_its_batch(held):
+    runtime, submit = held
+    good, bad = submit(scene(16, 16)), submit(np.zeros((16, 16, 3), np.uint8))
+    runtime.release.set()
+    assert good.result(60).raw.shape == (2, 2)
+    with pytest.raises(ModelError, match="poison"):
+        bad.result(60)
+
+
+def test_a_cancelled_frame_is_not_run(held):
+    runtime, submit = held
+    submit(scene(16, 16)).cancel()
+    later = submit(scene(24, 24))
+    runtime.release.set()
+    later.result(60)
+    assert runtime.batches == [(1, 8, 8), (1, 24, 24)]
+
+
+def test_a_full_queue_refuses_more_while_health_and_metrics_answer():
+    runtime, port, image = HeldRuntime(), free_port(), encode(scene())
+    app = create_app([Counter(runtime)], Settings(queue_size=4))
+    server = uvicorn.Server(uvicorn.Config(app, port=port, log_level="error", ws="none"))
+    client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
+    with ThreadPoolExecutor(5) as pool, client:
+        pool.submit(server.run)
+        try:
+            wait_for(lambda: server.started)
+            with pytest.raises(httpx.ReadTimeout):  # a client that gives up keeps no place
+                client.post("/count", content=image, timeout=0.5)
+            wait_for(lambda: "densecount_queue_depth 0.0" in client.get("/metrics").text, 10)
+            accepted = [pool.submit(client.post, "/count", content=image) for _ in range(4)]
+            wait_for(lambda: "densecount_queue_depth 4.0" in client.get("/metrics").text)
+            refused = client.post("/count", content=b"never decoded")
+            assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+            assert client.get("/healthz").status_code == 200
+            runtime.release.set()
+            assert [future.result().status_code for future in accepted] == [200] * 4
+            assert client.post("/count", content=image).status_code == 200
+        finally:
+            runtime.release.set()
+            server.should_exit = True
