@@ -1,1 +1,1 @@
-"""Every published figure comes from a command here: see docs/benchmarks.md."""
+"""Every published figure comes from a command here: see docs/model.md and docs/speed.md."""
