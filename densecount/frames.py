@@ -51,7 +51,12 @@ def _jpeg_to_rgb(image: Image.Image, data: bytes | bytearray | memoryview) -> Pi
     except ValueError as error:
         if _LOST_DATA.search(str(error)):
             raise
-    return _to_rgb(image)  # a harmless oddity, such as the padding that webcams add
+    # A harmless oddity, such as the padding that webcams add. libjpeg reports only its first
+    # warning, so look for the grey with which it fills the end when data is missing.
+    pixels = _to_rgb(image)
+    if (pixels[-1, -1] == 128).all():
+        raise ValueError("its last pixels are missing")
+    return pixels
 
 
 def _upright(pixels: Pixels, image: Image.Image) -> Pixels:

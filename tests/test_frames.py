@@ -66,6 +66,16 @@ def test_a_jpeg_with_lost_data_is_refused_but_padding_is_not():
         assert difference(frames.decode(padded), frames.decode(data)) == 0
 
 
+def test_padding_in_a_jpeg_header_does_not_hide_lost_data():
+    whole = encode(scene(640, 480), "JPEG")
+    data = whole.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1)
+    assert difference(frames.decode(data), frames.decode(whole)) == 0
+    third = len(data) // 3
+    for damaged in (data[:third] + b"\xff\xd9", data[:third] + data[2 * third :]):
+        with pytest.raises(BadInputError, match="damaged or cut off"):
+            frames.decode(damaged)
+
+
 @pytest.mark.parametrize("gain", [4, 16, 257])
 def test_16_bit_grey_keeps_its_gradient(gain):
     ramp = np.tile(np.arange(256, dtype=np.uint16), (4, 1))
