@@ -4,7 +4,6 @@ python -m benchmarks.speed FOLDER_OF_1024x768_JPEGS
 """
 
 import itertools
-import os
 import statistics
 import subprocess
 import tempfile
@@ -12,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +23,7 @@ from PIL import Image
 from benchmarks.csrnet import csrnet
 from benchmarks.server import DENSECOUNT, serving
 from densecount import Counter, frames
-from densecount.runtimes import usable_cores
+from densecount.runtimes import open_session, usable_cores
 
 SIZE = 1024, 768
 OTHER_SIZES = (640, 360), (1920, 1080), (3840, 2160)
@@ -45,13 +45,7 @@ def post(client: httpx.Client, image: bytes, query: str = "") -> None:
 
 
 def against_csrnet(client: httpx.Client, images: list[bytes], rounds: int) -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = usable_cores()
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(csrnet(*SIZE).SerializeToString(), options)
+    session = open_session(csrnet(*SIZE).SerializeToString())
     feed = {"t0": np.random.default_rng(0).random((1, 3, *SIZE[::-1]), np.float32)}
     forward = partial(session.run, None, feed)
     requests = (partial(post, client, image) for image in itertools.cycle(images))
@@ -62,7 +56,7 @@ def against_csrnet(client: httpx.Client, images: list[bytes], rounds: int) -> No
         theirs += times_ms([forward])
         ours += times_ms(itertools.islice(requests, 20))
     peer, median = statistics.median(theirs), statistics.median(ours)
-    print(f"CSRNet forward pass, ONNX Runtime {onnxruntime.__version__}: {peer:.0f} ms")
+    print(f"CSRNet forward pass, ONNX Runtime {version('onnxruntime')}: {peer:.0f} ms")
     print(f"POST /count with the map: {median:.1f} ms (95th: {np.percentile(ours, 95):.1f} ms)")
     print(f"ratio of medians: {peer / median:.1f} times faster, on {usable_cores()} cores")
 

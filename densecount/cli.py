@@ -66,11 +66,22 @@ def count(
     runtime: Runtime = "auto",
     as_json: AsJson = False,
     heatmaps: Annotated[Path | None, Option(help="Write heat maps to this folder.")] = None,
+    dilation: Annotated[
+        bool, Option("--dilation", help="With --heatmaps: draw the learned dilation too.")
+    ] = False,
     max_side: MaxSide = None,
 ) -> None:
     """Count in image files."""
-    counter = Counter(model, runtime)
-    if not count_files(counter, paths, as_json=as_json, heatmaps=heatmaps, max_side=max_side):
+    if dilation and not heatmaps:
+        raise typer.BadParameter("it needs --heatmaps", param_hint="--dilation")
+    counter, reader = Counter(model, runtime), None
+    if dilation:
+        with needs_extra("train"):
+            from export.dilation import DilationReader
+        reader = DilationReader(model)
+    if not count_files(
+        counter, paths, as_json=as_json, heatmaps=heatmaps, dilation=reader, max_side=max_side
+    ):
         raise typer.Exit(1)
 
 
@@ -87,6 +98,13 @@ def train(
     start_from: Annotated[
         str | None, Option("--from", help="Fine-tune this shipped model or checkpoint.")
     ] = None,
+    unlabelled: Annotated[
+        list[Path] | None,
+        Option(help="Folders or videos of frames to learn from without labels.", metavar="PATH..."),
+    ] = None,
+    labelled_share: Annotated[
+        float | None, Option(help="Keep the labels of only this share of the training images.")
+    ] = None,
     minutes: Annotated[float | None, Option(help="A time budget, instead of the recipe's.")] = None,
     steps: Annotated[int | None, Option(help="A step budget, instead of the recipe's.")] = None,
     seed: Annotated[int | None, Option(help="A seed, instead of the recipe's.")] = None,
@@ -95,16 +113,21 @@ def train(
     from rich.progress import Progress
 
     with needs_extra("train"):
+        from training import parallel
         from training.recipe import load_recipe
         from training.trainer import Trainer
 
     name = recipe or ("finetune" if start_from else "people")
-    settings = load_recipe(name, minutes=minutes, steps=steps, seed=seed)
+    settings = load_recipe(
+        name, minutes=minutes, steps=steps, seed=seed, labelled_share=labelled_share
+    )
     parent = find_model(start_from, CHECKPOINT) if start_from else None
-    trainer = Trainer(settings, data, out, parent)
-    with Progress() as progress:
-        best = trainer.train(progress)
-    print(f"best checkpoint: {best}")
+    with parallel.process_group():
+        trainer = Trainer(settings, data, out, parent, unlabelled or [])
+        with Progress(disable=parallel.rank() > 0) as progress:
+            best = trainer.train(progress)
+        if parallel.rank() == 0:
+            print(f"best checkpoint: {best}")
 
 
 @app.command()
@@ -154,18 +177,18 @@ def export(
     print(exporter.export(checkpoint, out, precision, data or []))
 
 
-def _repeat_data_option(words: list[str]) -> list[str]:
+def _repeat_options(words: list[str]) -> list[str]:
     """`--data A B` as `--data A --data B`: a Typer option takes a fixed number of values."""
     repeated: list[str] = []
     for word in words:
-        if repeated[-2:-1] == ["--data"] and not word.startswith("-"):
-            repeated.append("--data")
+        if repeated[-2:-1] in (["--data"], ["--unlabelled"]) and not word.startswith("-"):
+            repeated.append(repeated[-2])
         repeated.append(word)
     return repeated
 
 
 def main() -> None:
     try:
-        app(_repeat_data_option(sys.argv[1:]))
+        app(_repeat_options(sys.argv[1:]))
     except (DensecountError, OSError) as error:
         sys.exit(f"error: {error}")

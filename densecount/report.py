@@ -3,33 +3,27 @@
 import itertools
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from typer import format_filename
 
 from densecount import frames
 from densecount.counter import Counter, Result
 from densecount.errors import BadInputError
-from densecount.files import write_atomically
-from densecount.heatmap import heatmap_png
+from densecount.files import files_below, write_atomically
+from densecount.heatmap import dilation_png, heatmap_png
 
-_HEATMAP = ".heatmap.png"
+_HEATMAP, _DILATION = ".heatmap.png", ".dilation.png"
 _UNREADABLE = {".avif", ".gif", ".heic", ".heif"}  # pictures all the same: report, never skip
 
 
 def _images(path: Path) -> list[Path]:
     """The file itself, or the images in and below a folder, less hidden ones and heat maps."""
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in frames.SUFFIXES | _UNREADABLE
-        and not file.name.endswith(_HEATMAP)
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        and file.is_file()
-    )
+    files = files_below(path, frames.SUFFIXES | _UNREADABLE)
+    return [file for file in files if file == path or not file.name.endswith((_HEATMAP, _DILATION))]
 
 
 def _line(path: Path, result: Result, as_json: bool) -> str:
@@ -48,6 +42,7 @@ def count_files(
     *,
     as_json: bool,
     heatmaps: Path | None,
+    dilation: Callable[[frames.Pixels], NDArray[np.float32]] | None,
     max_side: int | None,
 ) -> bool:
     """Print a line for each image. A bad file is reported and skipped; True if there was none."""
@@ -71,4 +66,8 @@ def count_files(
                 stem = next(stem for stem in stems if stem.lower() not in taken)
                 taken.add(stem.lower())
                 write_atomically(heatmaps / (stem + _HEATMAP), heatmap_png(pixels, result.density))
+                if dilation:
+                    fitted = counter.prepare(pixels, max_side).pixels
+                    distances = dilation(fitted) * np.float32(result.width / fitted.shape[1])
+                    write_atomically(heatmaps / (stem + _DILATION), dilation_png(pixels, distances))
     return all_good

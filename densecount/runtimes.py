@@ -4,7 +4,7 @@ import hashlib
 import os
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,28 +41,35 @@ def usable_cores() -> int:
     return cores or 1
 
 
+def open_session(content: bytes) -> Any:
+    """An ONNX Runtime session on the CPU."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before the library loads
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = usable_cores()
+    options.log_severity_level = 3  # errors only
+    # Threads that spin between frames take the cores from decoding.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.enable_mem_pattern = False  # it keeps a plan for every frame size
+    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+
+
 class OnnxRuntime:
     name = "onnxruntime-cpu"
     # On a CPU only small frames gain from batching; large ones would just wait for each other.
     batch_pixels = 2**19
 
     def __init__(self, content: bytes, path: Path) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before the library loads
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = usable_cores()
-        options.log_severity_level = 3  # errors only
-        # Threads that spin between frames take the cores from decoding.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.enable_mem_pattern = False  # it keeps a plan for every frame size
-        # Otherwise one huge frame would set the process's size for good.
-        self._then_shrink = onnxruntime.RunOptions()
-        self._then_shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         try:
-            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self._session = open_session(content)
         except Exception as error:  # its errors share no base class
             raise ModelError(f"{path} is not a usable ONNX file: {error}") from error
+        from onnxruntime import RunOptions
+
+        # Otherwise one huge frame would set the process's size for good.
+        self._then_shrink = RunOptions()
+        self._then_shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         self.card = ModelCard.from_metadata(self._session.get_modelmeta().custom_metadata_map, path)
         self.version = version_of(content)
 

@@ -44,6 +44,7 @@ def export(checkpoint: str, out: Path, precision: Precision, data: Sequence[Path
     network, card = load_checkpoint(path)
     settings = run.read_settings(path.parent)
     recipe = settings.recipe if settings else load_recipe("people")
+    recipe = recipe.inherit(network.architecture, card)
     if not data and settings and all(folder.is_dir() for folder in settings.data):
         data = settings.data
     if precision == "int8" and not data:
@@ -53,7 +54,7 @@ def export(checkpoint: str, out: Path, precision: Precision, data: Sequence[Path
 
     if precision == "int8":
         source = Crops(training, recipe, cache_bytes=0)
-        crops = [source[index][0] for index in range(_CALIBRATION_CROPS)]
+        crops = [source[index].pixels for index in range(_CALIBRATION_CROPS)]
         model = quantise(to_onnx(round_trunk(network, crops)), crops)
     else:
         model = to_onnx(network, half=precision == "fp16")
@@ -75,4 +76,4 @@ def export(checkpoint: str, out: Path, precision: Precision, data: Sequence[Path
 
     write_atomically(out, _serialise(model, card))
     images = f"{len(checked)} held-out images" if checked else "synthetic frames"
-    return f"wrote {out} ({precision}): counts within {worst:.3%} of the checkpoint's on {images}"
+    return f"wrote {out} ({precision}): counts within {worst:.3f} of the checkpoint's on {images}"

@@ -14,10 +14,11 @@ from training.network import CountingNetwork
 
 
 def to_onnx(network: CountingNetwork, *, half: bool = False) -> onnx.ModelProto:
-    """With `half` the trunk is FP16. The head stays FP32, for its sampling coordinates."""
+    """With `half` the trunks are FP16. The head stays FP32, for its sampling coordinates."""
     if half:
         network = copy.deepcopy(network)
-        network.trunk.half()
+        for trunk in network.trunks:
+            trunk.half()
     axes = {0: "batch", 1: "height", 2: "width"}
     example = torch.zeros(2, 96, 128, 3, dtype=torch.uint8)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

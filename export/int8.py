@@ -10,6 +10,7 @@ from onnxruntime import quantization
 
 from densecount.frames import Pixels
 from densecount.runtimes import INPUT
+from training.adaptive import ONNX_OP
 
 
 class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -21,15 +22,18 @@ class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def _trunk_nodes(graph: onnx.GraphProto) -> list[str]:
-    """From the first convolution up to those of the head that read the trunk's features."""
-    nodes = list(graph.node)  # in topological order
-    convolutions = [node for node in nodes if node.op_type == "Conv"]
-    needed = {c.input[0] for c in convolutions if c.input[1].startswith(("fine.", "coarse."))}
+    """Each trunk's convolutions, and what follows them up to the next layer with weights."""
+    features: set[str] = set()
     names = []
-    for node in reversed(nodes[nodes.index(convolutions[0]) :]):
-        if needed.intersection(node.output):
+    for node in graph.node:  # in topological order
+        if node.op_type == "Conv":
+            inside = "trunk" in node.input[1].split(".")
+        else:
+            leaves = node.op_type in ("Shape", "Concat", ONNX_OP)
+            inside = not leaves and not features.isdisjoint(node.input)
+        if inside:
             names.append(node.name)
-            needed.update(node.input)
+            features.update(node.output)
     return names
 
 

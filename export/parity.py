@@ -30,7 +30,7 @@ def synthetic_batches() -> Iterator[NDArray[np.uint8]]:
 def check_parity(
     reference: Runtime, exported: Runtime, batches: Iterable[NDArray[np.uint8]]
 ) -> float:
-    """The largest relative difference of a count. Raises if any frame is past the limits."""
+    """The largest difference of a count. Raises if any frame is past the limits."""
     count_limit, map_limit, floor = _LIMITS[exported.card.precision]
     worst = 0.0
     for batch in batches:
@@ -43,5 +43,5 @@ def check_parity(
                     f"{batch.shape[2]}x{batch.shape[1]} frame: it counts {got.sum():.3f} for "
                     f"{wanted.sum():.3f}, and {map_error:.1%} of the map moved; nothing was written"
                 )
-            worst = max(worst, count_error)
+            worst = max(worst, float(abs(got.sum() - wanted.sum())))
     return worst

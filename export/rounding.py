@@ -38,7 +38,12 @@ def round_kernel(weight: Tensor, moments: Tensor) -> Tensor:
 def round_trunk(network: CountingNetwork, crops: Sequence[Pixels]) -> CountingNetwork:
     """A copy whose trunk kernels lie on the quantiser's grid, which batch norm only rescales."""
     network = copy.deepcopy(network)
-    layers = [m for m in network.trunk.modules() if isinstance(m, nn.Conv2d) and m.groups == 1]
+    layers = [
+        m
+        for trunk in network.trunks
+        for m in trunk.modules()
+        if isinstance(m, nn.Conv2d) and m.groups == 1
+    ]
     moments = {layer: torch.zeros(2 * [layer.weight[0].numel()]) for layer in layers}
     generator = torch.Generator().manual_seed(0)
 

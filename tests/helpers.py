@@ -6,13 +6,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnx
+import yaml
 from PIL import Image
 from rich.progress import Progress
 from scipy.io import savemat
 
 from benchmarks.server import DENSECOUNT
 from densecount.card import ModelCard
-from training.network import Architecture
+from training.architecture import Architecture
+from training.checkpoints import read_tensors
 from training.recipe import Recipe
 from training.trainer import Trainer
 
@@ -33,6 +35,12 @@ TINY = Recipe(
     degraded_share=0,
     freeze_trunk_at={},
 )
+EVERY_METHOD = {
+    "architecture": {"density_levels": 2, "attention_size": 4},
+    "losses": {"poisson": 1, "self-correction": 0.1, "pyramid": 1},
+    "variational": {"weight": 0.1, "clusters": 2, "centres": 2},
+    "labelled_share": 0.5,
+}
 
 
 def scene(width=160, height=120, seed=0):
@@ -64,8 +72,24 @@ def write_brt(root, images=16):
     return root
 
 
-def train(recipe, data, out, start_from=None):
-    return Trainer(recipe, [data], out, start_from).train(Progress(disable=True))
+def train(recipe, data, out, start_from=None, unlabelled=()):
+    return Trainer(recipe, [data], out, start_from, unlabelled).train(Progress(disable=True))
+
+
+def tiny(architecture=None, **changes):
+    """TINY with other settings, validated."""
+    fields = TINY.model_dump(exclude_unset=True) | changes
+    fields["architecture"] |= architecture or {}
+    return Recipe.model_validate(fields)
+
+
+def write_recipe(path, recipe):
+    path.write_text(yaml.safe_dump(recipe.model_dump(mode="json")))
+    return path
+
+
+def state_of(folder):
+    return read_tensors(folder / "resume.state")[0]
 
 
 def write_model(path, expression="density = Div(level, white)", metadata=None):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.helpers import TINY, encode
 from training.crops import Crops
 from training.datasets import Sample
-from training.losses import counting_loss
+from training.losses import poisson_loss
 from training.targets import density_target
 
 
@@ -44,13 +44,14 @@ def one_dot(tmp_path, width, height, mask=None):
 @pytest.mark.parametrize("size", [(100, 70), (41, 27)])
 def test_targets_follow_the_pixels_through_scaling_and_flips(tmp_path, size):
     crops, seen = one_dot(tmp_path, *size), 0
-    for pixels, density, mask in (crops[index] for index in range(40)):
+    for pixels, density, mask, points, _ in (crops[index] for index in range(40)):
         if density.any():
             seen += 1
             assert (density * mask).sum() == pytest.approx(1, abs=1e-4)
             dot = np.argwhere(pixels[..., 1] > 0.9 * pixels[..., 1].max()).mean(axis=0)
             cell = np.array(np.unravel_index(density.argmax(), density.shape))
             assert np.abs(dot + 0.5 - (cell + 0.5) * 8).max() < 6
+            assert np.abs(dot + 0.5 - points[0, ::-1] * 8).max() < 2
     assert seen > 20
 
 
@@ -58,8 +59,9 @@ def test_a_mask_follows_its_image(tmp_path):
     labelled = np.ones((70, 100), bool)
     labelled[:, :55] = False
     crops = [one_dot(tmp_path, 100, 70, labelled)[index] for index in range(20)]
-    assert max((density * mask).sum() for _, density, mask in crops) < 0.01
-    assert max(mask.max() for _, _, mask in crops) == 1
+    assert max((density * mask).sum() for _, density, mask, *_ in crops) < 0.01
+    assert max(crop.mask.max() for crop in crops) == 1
+    assert not any(len(crop.points) for crop in crops)
 
 
 def test_the_loss_is_zero_at_the_truth_and_ignores_unlabelled_cells():
@@ -67,7 +69,7 @@ def test_the_loss_is_zero_at_the_truth_and_ignores_unlabelled_cells():
     mask = torch.ones_like(truth)
     wrong = truth.clone()
     wrong[0, 0, 7] += 1
-    assert counting_loss(truth, truth, mask, 0.5, 0) == pytest.approx(0, abs=1e-5)
-    assert counting_loss(wrong, truth, mask, 0.5, 0) == pytest.approx(1 + 2 * 0.5, abs=1e-3)
+    assert poisson_loss(truth, truth, mask, 0.5) == pytest.approx(0, abs=1e-5)
+    assert poisson_loss(wrong, truth, mask, 0.5) == pytest.approx(1 + 2 * 0.5, abs=1e-3)
     mask[0, 0, 7] = 0
-    assert counting_loss(wrong, truth, mask, 0.5, 0) == pytest.approx(0, abs=1e-5)
+    assert poisson_loss(wrong, truth, mask, 0.5) == pytest.approx(0, abs=1e-5)

@@ -3,26 +3,33 @@ import shutil
 import subprocess
 
 import pytest
-import timm
 import torch
-import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.server import DENSECOUNT
 from densecount import Counter
 from densecount.errors import DataError, DensecountError, ModelError
 from densecount.files import write_atomically
-from tests.helpers import TINY, densecount, encode, scene, train, wait_for, write_brt
-from training import datasets, trainer
+from tests.helpers import (
+    EVERY_METHOD,
+    TINY,
+    densecount,
+    encode,
+    scene,
+    state_of,
+    tiny,
+    train,
+    wait_for,
+    write_brt,
+    write_recipe,
+)
+from training import datasets, learner
+from training.architecture import Architecture
 from training.checkpoints import load_checkpoint, read_tensors
 from training.evaluation import evaluate
-from training.network import Architecture, CountingNetwork
+from training.network import CountingNetwork
 from training.optimizer import orthogonalise
 from training.recipe import RECIPES, Recipe, load_recipe
-
-
-def weights(folder):
-    return read_tensors(folder / "resume.state")[0]
 
 
 def test_a_short_run_learns_to_count(trained, dots):
@@ -39,9 +46,8 @@ def test_a_run_leaves_curves_and_a_card(trained):
 
 
 def test_a_killed_run_resumes_to_the_same_weights(dots, tmp_path):
-    recipe = tmp_path / "recipe.yaml"
-    settings = {"steps": 40, "save_every_s": 0, "freeze_trunk_at": {"conv1": 0.5}}
-    recipe.write_text(yaml.safe_dump(TINY.model_dump(mode="json") | settings))
+    settings = tiny(**EVERY_METHOD, steps=40, save_every_s=0, freeze_trunk_at={"conv1": 0.5})
+    recipe = write_recipe(tmp_path / "recipe.yaml", settings)
     command = ["train", recipe, "--data", dots, "--out"]
     assert densecount(*command, tmp_path / "whole").returncode == 0
 
@@ -49,7 +55,7 @@ def test_a_killed_run_resumes_to_the_same_weights(dots, tmp_path):
         wait_for((tmp_path / "killed/best.safetensors").exists, 200)
         process.kill()
     assert "resuming at step" in densecount(*command, tmp_path / "killed").stdout
-    torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"))
+    torch.testing.assert_close(state_of(tmp_path / "killed"), state_of(tmp_path / "whole"))
 
 
 def test_a_finished_run_goes_on_with_a_larger_budget(dots, tmp_path):
@@ -85,7 +91,7 @@ def test_an_unfit_trunk_is_refused(trunk):
 def test_the_seed_decides_the_run(dots, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         train(TINY.model_copy(update={"seed": seed}), dots, tmp_path / name)
-    a, b, c = (weights(tmp_path / name)["network.output.weight"] for name in "abc")
+    a, b, c = (state_of(tmp_path / name)["network.output.weight"] for name in "abc")
     assert a.equal(b)
     assert not a.equal(c)
 
@@ -96,9 +102,9 @@ def test_a_time_budget_ends_the_run(dots, tmp_path):
 
 
 def test_mixed_precision_trains(dots, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "has_bf16", lambda device: True)
-    network, _ = load_checkpoint(train(TINY, dots, tmp_path))
-    assert network.context[0][0].rate.weight.abs().sum() > 0
+    monkeypatch.setattr(learner, "has_bf16", lambda device: True)
+    network, _ = load_checkpoint(train(tiny(**EVERY_METHOD, steps=12), dots, tmp_path))
+    assert network.danet.context[0][0].rate.weight.abs().sum() > 0
 
 
 def test_another_run_is_never_overwritten(trained, dots, tmp_path):
@@ -127,15 +133,6 @@ def test_the_shipped_checkpoint_fine_tunes_on_several_sets(shared, dots, tmp_pat
     card = load_checkpoint(tmp_path / "best.safetensors")[1]
     assert set(card.validation) == {"dots", "empty"}
     assert "shanghaitech-a" in [source.name for source in card.data]
-
-
-def test_a_failed_download_is_an_error_not_a_random_start(monkeypatch):
-    def offline(*args, **kwargs):
-        raise ConnectionError("offline")
-
-    monkeypatch.setattr(timm.models._builder, "load_pretrained", offline)
-    with pytest.raises(ModelError, match="cannot download"):
-        CountingNetwork(Architecture(), pretrained=True)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
@@ -175,6 +172,9 @@ def test_a_recipe_saved_on_windows_reads_alike(tmp_path):
     [
         ("steps: 5\nbatchsize: 4", "batchsize: Extra inputs"),
         ("steps: 5\nminutes: 5", "one budget"),
+        ("steps: 5\nvariational: {}", "needs architecture.attention_size"),
+        ("steps: 5\nlosses: {mse: 1}", "'poisson', 'squared'"),
+        ("steps: 5\ngaussian_process: {patch: 5}", "must divide"),
         ("steps: [", "not valid YAML"),
         ("", "must hold settings"),
     ],

@@ -10,7 +10,8 @@ from torch import Tensor
 from densecount.card import ModelCard
 from densecount.errors import ModelError
 from densecount.files import write_atomically
-from training.network import Architecture, CountingNetwork
+from training.architecture import Architecture
+from training.network import CountingNetwork
 
 ARCHITECTURE_KEY = "densecount.architecture"
 

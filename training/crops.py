@@ -1,23 +1,60 @@
 """Random augmented crops with their density targets."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
-from torch.utils.data import Dataset
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from densecount import frames
 from densecount.frames import Pixels
-from densecount.runtimes import Density
+from densecount.runtimes import Density, usable_cores
+from training import parallel
+from training.architecture import STRIDE
 from training.datasets import Points, Sample, by_domain
-from training.network import STRIDE
 from training.recipe import Recipe
 from training.targets import clamp, density_target
 
-Crop = tuple[Pixels, Density, NDArray[np.float32]]  # pixels, target, labelled share of each cell
+_CACHE_BYTES = 3 * 2**30  # decoded images, over all processes
+
+
+class Crop(NamedTuple):
+    pixels: Pixels
+    target: Density
+    mask: NDArray[np.float32]  # the labelled share of each cell
+    points: Points  # in cells
+    sample: int  # which image it shows
+
+
+class Batch(NamedTuple):
+    """Crops, stacked."""
+
+    pixels: Tensor
+    target: Tensor
+    mask: Tensor
+    points: list[Tensor]
+    sample: Tensor
+
+    @classmethod
+    def of(cls, crops: Sequence[Crop]) -> "Batch":
+        pixels, target, mask, points, sample = zip(*crops, strict=True)
+        maps = [torch.from_numpy(np.stack(part)) for part in (pixels, target, mask)]
+        return cls(
+            maps[0], maps[1], maps[2], [*map(torch.from_numpy, points)], torch.tensor(sample)
+        )
+
+    def to(self, device: torch.device) -> "Batch":
+        def move(tensor: Tensor) -> Tensor:
+            return tensor.to(device, non_blocking=True)
+
+        pixels, target, mask, points, sample = self
+        return Batch(move(pixels), move(target), move(mask), [*map(move, points)], move(sample))
 
 
 def _log_uniform(rng: Generator, low: float, high: float) -> float:
@@ -52,18 +89,24 @@ class Crops(Dataset[Crop]):
     def __init__(self, samples: Sequence[Sample], recipe: Recipe, cache_bytes: int) -> None:
         domains = by_domain(samples)
         weights = np.array([recipe.domain_weights.get(domain, 1.0) for domain in domains])
-        self._groups = list(domains.values())
+        numbers = {sample: number for number, sample in enumerate(samples)}
+        self._samples = samples
+        self._groups = [[numbers[sample] for sample in group] for group in domains.values()]
         self._shares = weights / weights.sum()
         self._recipe = recipe
-        self._cache: dict[Path, Pixels] = {}
+        self._cache: dict[Sample, Pixels] = {}
         self._cache_room = cache_bytes
 
     def __getitem__(self, index: int) -> Crop:
-        recipe, size, cells = self._recipe, self._recipe.crop, self._recipe.crop // STRIDE
-        rng = np.random.default_rng([recipe.seed, index])
+        rng = np.random.default_rng([self._recipe.seed, index])
         group = self._groups[rng.choice(len(self._groups), p=self._shares)]
-        sample = group[rng.integers(len(group))]
-        image = self._load(sample.image)
+        return self.cut(group[rng.integers(len(group))], rng)
+
+    def cut(self, number: int, rng: Generator) -> Crop:
+        """A crop of the sample with this number."""
+        recipe, size, cells = self._recipe, self._recipe.crop, self._recipe.crop // STRIDE
+        sample = self._samples[number]
+        image = self._load(sample)
         extent = np.array(image.shape[1::-1])  # like all pairs here: x, y
         points = clamp(sample.points, *extent)
 
@@ -90,10 +133,15 @@ class Crops(Dataset[Crop]):
         if sample.mask is None:
             mask = np.ceil(mask)  # a cell on the image's edge holds all of its objects
 
+        points /= STRIDE
+        xs, ys = points.astype(int).clip(max=cells - 1).T
+        points = points[mask[ys, xs] >= 0.5]
+
         pixels = _recolour(pixels, recipe, rng)
         if rng.random() < 0.5:
-            return pixels[:, ::-1].copy(), target[:, ::-1].copy(), mask[:, ::-1].copy()
-        return pixels.copy(), target, mask
+            pixels, target, mask = pixels[:, ::-1], target[:, ::-1], mask[:, ::-1]
+            points[:, 0] = cells - points[:, 0]
+        return Crop(pixels.copy(), target.copy(), mask.copy(), points, number)
 
     def _place(
         self, points: Points, extent: NDArray[np.int64], rng: Generator
@@ -110,11 +158,40 @@ class Crops(Dataset[Crop]):
             corner = rng.uniform(-0.25 * window, np.maximum(extent - 0.75 * window, 0))
         return corner.clip(0, np.maximum(extent - window, 0)).astype(np.int64), window
 
-    def _load(self, path: Path) -> Pixels:
-        if path in self._cache:
-            return self._cache[path]
-        image = frames.load(path)
+    def _load(self, sample: Sample) -> Pixels:
+        if sample in self._cache:
+            return self._cache[sample]
+        image = sample.load()
         if image.nbytes <= self._cache_room:
-            self._cache[path] = image
+            self._cache[sample] = image
             self._cache_room -= image.nbytes
         return image
+
+
+def batches(
+    samples: Sequence[Sample], recipe: Recipe, step: int, device: torch.device
+) -> Iterator[Batch]:
+    """This process's part of every batch from `step` on."""
+    processes = parallel.world_size()
+    # On a CPU the cores are better spent on the network.
+    workers = min(12, usable_cores() // processes - 1) if device.type == "cuda" else 0
+    loader = DataLoader(
+        Crops(samples, recipe, _CACHE_BYTES // (max(1, workers) * processes)),
+        recipe.batch_size // processes,
+        sampler=itertools.count(step * recipe.batch_size + parallel.rank(), processes),
+        num_workers=max(0, workers),
+        collate_fn=Batch.of,
+        pin_memory=device.type == "cuda",
+    )
+    return (batch.to(device) for batch in loader)
+
+
+def one_crop_each(
+    samples: Sequence[Sample], recipe: Recipe, device: torch.device
+) -> Iterator[Batch]:
+    """The samples in order, at their own scale and undegraded."""
+    plain = recipe.model_copy(update={"scale": (1, 1), "grey_share": 0, "degraded_share": 0})
+    crops, rng = Crops(samples, plain, cache_bytes=0), np.random.default_rng(recipe.seed)
+    for start in range(0, len(samples), recipe.batch_size):
+        numbers = range(len(samples))[start : start + recipe.batch_size]
+        yield Batch.of([crops.cut(number, rng) for number in numbers]).to(device)

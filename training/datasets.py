@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.io import loadmat
 
+from densecount import frames
 from densecount.card import Source
 from densecount.errors import DataError
-from densecount.frames import SUFFIXES
 
 Points = NDArray[np.float32]  # [K, 2]: x, y in pixels from the upright image's top left corner
 Split = Literal["train", "val", "test"]
 
 VALIDATION_SHARE = 0.08
+NO_POINTS: Points = np.empty((0, 2), np.float32)
 
 _BRT_FILES = r"\d-\d{14}"  # camera and time
 _SHANGHAITECH = r"IMG_\d+", "Zhang, Zhou, Chen, Gao, Ma, CVPR 2016", "BSD 2-Clause"
@@ -41,6 +42,10 @@ class Sample:
     points: Points
     domain: str
     mask: NDArray[np.bool_] | None = None  # [H, W]: True where objects are labelled
+    content: bytes | None = None  # the encoded frame, if `image` is a video
+
+    def load(self) -> frames.Pixels:
+        return frames.load(self.content or self.image)
 
 
 def _all_named(images: Iterable[Path], pattern: str) -> bool:
@@ -74,7 +79,7 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def _images(folder: Path) -> list[Path]:
-    return [path for path in _visible(folder) if path.suffix.lower() in SUFFIXES]
+    return [path for path in _visible(folder) if path.suffix.lower() in frames.SUFFIXES]
 
 
 def _read_points(path: Path, select: Callable[[Any], Any]) -> Points:
@@ -118,7 +123,7 @@ def _read_folder(folder: Path) -> list[Sample]:
         )
     # By name only: a folder whose labels are merely missing must not teach "nobody is here".
     if name.lower() == "empty":
-        return [Sample(image, np.empty((0, 2), np.float32), "empty") for image in _images(folder)]
+        return [Sample(image, NO_POINTS, "empty") for image in _images(folder)]
     return []
 
 

@@ -1,93 +1,140 @@
-"""The counting network: a timm trunk cut at stride 16, and an adaptive-dilation head."""
+"""The counting network: a trunk, a neck that makes a latent map, and a head that counts on it."""
 
-from typing import Any
+from typing import NamedTuple
 
-import timm
 import torch
-from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from densecount.errors import ModelError
-from training.adaptive import AdaptiveDilatedConv2d
-
-STRIDE = 8  # pixels per density cell
-
-
-class Architecture(BaseModel):
-    """All that is needed to rebuild a network; stored in its checkpoints."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    # A plain timm name: with an "hf-hub:" prefix, opening a checkpoint would start a download.
-    trunk: str = Field("resnet18.a1_in1k", pattern=r"^[\w.]+$")
-    width: int = Field(64, ge=8, le=1024)
-    adaptive_layers: int = Field(2, ge=1, le=16)
+from training.architecture import (
+    STRIDE,
+    TRUNK_STRIDES,
+    Architecture,
+    conv_norm,
+    dilated,
+    hidden_layers,
+    paper_neck,
+)
+from training.methods.attention_scaling import ScaleBranch, fuse_levels, level_masks
+from training.methods.variational import Posterior, VariationalAttention
+from training.trunks import create_trunk
 
 
-def _conv_norm(in_channels: int, out_channels: int, size: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(in_channels, out_channels, size, padding=size // 2, bias=False),
-        nn.BatchNorm2d(out_channels),
-        nn.ReLU(inplace=True),
-    )
-
-
-def _create_trunk(name: str, pretrained: bool) -> Any:
-    """A timm model that returns its features at strides 8 and 16, and has no deeper layers."""
-    if not timm.is_model(name):
-        raise ModelError(f"timm has no trunk named {name!r}")
-    try:
-        with torch.device("meta"):
-            probe: Any = timm.create_model(name, features_only=True).eval()
-            sides = [features.shape[-1] for features in probe(torch.empty(1, 3, 72, 72))]
-    except (RuntimeError, AssertionError) as error:
-        raise ModelError(f"cannot use the trunk {name!r}: {error}") from error
-    if 9 not in sides or 5 not in sides:
-        raise ModelError(
-            f"the trunk {name!r} lacks features at strides 8 and 16 that round odd sizes up, "
-            "as ResNets and MobileNets have"
-        )
-    levels = [sides.index(9), sides.index(5)]
-    try:
-        return timm.create_model(name, pretrained, features_only=True, out_indices=levels)
-    except Exception as error:  # the hub client's errors share no base class
-        raise ModelError(f"cannot download the pretrained trunk {name!r}: {error}") from error
-
-
-class CountingNetwork(nn.Module):
-    """RGB uint8 pixels [N, H, W, 3] to objects per cell [N, ceil(H / 8), ceil(W / 8)]."""
+class Backbone(nn.Module):
+    """RGB uint8 pixels [N, H, W, 3] to scores [N, outputs, ceil(H / 8), ceil(W / 8)]."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, architecture: Architecture, *, pretrained: bool = False) -> None:
+    def __init__(self, architecture: Architecture, outputs: int, pretrained: bool) -> None:
         super().__init__()
         self.architecture = architecture
-        self.trunk = _create_trunk(architecture.trunk, pretrained)
+        layout, width = architecture.layout, architecture.width
+        self.trunk, channels = create_trunk(
+            architecture.trunk,
+            TRUNK_STRIDES[layout],
+            padded=layout != "light",
+            pretrained=pretrained,
+        )
         # One whole number for all channels, so that uint8 pixels are exact as INT8 inputs.
         for name in ("mean", "std"):
             values = 255 * torch.tensor(self.trunk.pretrained_cfg[name])
             self.register_buffer(name, values.mean().round())
 
-        width = architecture.width
-        fine, coarse = self.trunk.feature_info.channels()
-        self.fine = _conv_norm(fine, width, 1)
-        self.coarse = _conv_norm(coarse, width, 1)
-        self.context = nn.ModuleList(
-            nn.Sequential(AdaptiveDilatedConv2d(width, width), nn.BatchNorm2d(width), nn.ReLU())
-            for _ in range(architecture.adaptive_layers)
-        )
-        self.fuse = _conv_norm(width, width // 2, 3)
-        self.output = nn.Conv2d(width // 2, 1, 1)
-        self.output.bias = nn.Parameter(torch.tensor([-4.0]))  # most cells hold nobody
+        if layout == "light":
+            self.fine, self.coarse = (conv_norm(count, width, 1) for count in channels)
+            self.context = nn.ModuleList(
+                dilated(width, width, architecture.fixed_dilation)
+                for _ in range(architecture.adaptive_layers)
+            )
+            self.latent_channels = width
+        else:
+            self.neck, self.latent_channels = paper_neck(architecture, sum(channels))
+        self.fuse, hidden = hidden_layers(layout, self.latent_channels)
+        self.output = nn.Conv2d(hidden, outputs, 1)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self.decode(self.encode(pixels))
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        """The latent map [N, latent_channels, ceil(H / 8), ceil(W / 8)]."""
         x = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
-        fine, coarse = self.trunk(x.to(next(self.trunk.parameters()).dtype))
-        fine, coarse = self.fine(fine.float()), self.coarse(coarse.float())
+        return self._light(x) if self.architecture.layout == "light" else self._paper(x)
+
+    def decode(self, latent: Tensor) -> Tensor:
+        scores: Tensor = self.output(self.fuse(latent))
+        return scores.float()
+
+    def _features(self, x: Tensor) -> list[Tensor]:
+        return [maps.float() for maps in self.trunk(x.to(next(self.trunk.parameters()).dtype))]
+
+    def _light(self, x: Tensor) -> Tensor:
+        """The dilated layers run at stride 16, where they cost a quarter."""
+        fine, coarse = self._features(x)
+        fine, coarse = self.fine(fine), self.coarse(coarse)
         for layer in self.context:
             coarse = coarse + layer(coarse)
         coarse = F.interpolate(coarse, scale_factor=2, mode="bilinear")
         coarse = coarse[:, :, : fine.shape[2], : fine.shape[3]]  # an odd side is one cell over
-        return F.softplus(self.output(self.fuse(fine + coarse)).float())[:, 0]
+        return torch.add(fine, coarse)
+
+    def _paper(self, x: Tensor) -> Tensor:
+        height, width = x.shape[2:]
+        # VGG drops an odd last row, and HRNet cannot add its branches after one.
+        unit = max(TRUNK_STRIDES[self.architecture.layout])
+        rows, columns = ((side + unit - 1) // unit * unit for side in (height, width))
+        features = self._features(F.pad(x, (0, columns - width, 0, rows - height)))
+        if len(features) == 3:  # strides 4, 8 and 16
+            features[0] = F.avg_pool2d(features[0], 2)
+            features[2] = F.interpolate(features[2], scale_factor=2, mode="bilinear")
+        latent: Tensor = self.neck(torch.cat(features, dim=1))
+        return latent[:, :, : (height + STRIDE - 1) // STRIDE, : (width + STRIDE - 1) // STRIDE]
+
+
+class Prediction(NamedTuple):
+    density: Tensor  # [N, rows, columns]
+    latent: Tensor  # [N, C, rows, columns]
+    posterior: Posterior | None
+
+
+class CountingNetwork(Backbone):
+    """RGB uint8 pixels [N, H, W, 3] to objects per cell [N, ceil(H / 8), ceil(W / 8)]."""
+
+    def __init__(self, architecture: Architecture, *, pretrained: bool = False) -> None:
+        levels, size = architecture.density_levels, architecture.attention_size
+        super().__init__(architecture, levels or 1, pretrained)
+        self.output.bias = nn.Parameter(torch.full([levels or 1], -4.0))  # most cells hold nobody
+        self.attention = VariationalAttention(self.latent_channels, size) if size else None
+        self.danet: Backbone | None = None
+        if levels:
+            self.danet = Backbone(architecture, levels + 1, pretrained)
+            hidden = hidden_layers(architecture.layout, self.latent_channels)
+            self.scales = ScaleBranch(*hidden, levels)
+
+    @property
+    def trunks(self) -> list[nn.Module]:
+        return [part.trunk for part in self.modules() if isinstance(part, Backbone)]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.predict(pixels).density
+
+    def predict(self, pixels: Tensor) -> Prediction:
+        latent, posterior = self.encode(pixels), None
+        if self.attention is not None:
+            posterior = self.attention(latent)
+            latent = latent * posterior.gates[:, :, None, None]
+        maps = F.softplus(self.decode(latent))
+        if self.danet is None:
+            return Prediction(maps[:, 0], latent, posterior)
+        masks = level_masks(self.danet(pixels))
+        return Prediction(fuse_levels(maps, self.scales(latent), masks), latent, posterior)
+
+    def start_from(self, parent: "CountingNetwork") -> None:
+        """Take over a parent's weights. Parts that it lacks start where they change nothing."""
+        tensors = parent.state_dict()
+        if self.danet is not None and parent.danet is None:
+            body = {name: t for name, t in tensors.items() if not name.startswith("output.")}
+            self.danet.load_state_dict(body, strict=False)
+            for name, weight in self.output.named_parameters("output"):
+                tensors[name] = tensors[name].expand_as(weight)
+        self.load_state_dict(self.state_dict() | tensors)

@@ -1,12 +1,13 @@
-"""The optimiser: Muon for convolution kernels, AdamW for the rest."""
+"""The optimisers and their rates: Muon or AdamW for convolution kernels, Adam for the rest."""
 
+import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from training.network import CountingNetwork
 from training.recipe import Recipe
 
 
@@ -48,7 +49,7 @@ class Muon(torch.optim.Optimizer):
                 weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * size)
 
 
-def create_optimizers(network: CountingNetwork, recipe: Recipe) -> list[torch.optim.Optimizer]:
+def create_optimizers(model: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
     """Each parameter group has a `peak_lr`, from which the trainer sets `lr`."""
 
     def groups(kernels: bool) -> list[dict[str, Any]]:
@@ -57,15 +58,25 @@ def create_optimizers(network: CountingNetwork, recipe: Recipe) -> list[torch.op
                 "peak_lr": recipe.trunk_lr if trunk else recipe.head_lr,
                 "params": [
                     weight
-                    for name, weight in network.named_parameters()
-                    if name.startswith("trunk.") == trunk
+                    for name, weight in model.named_parameters()
+                    if ("trunk" in name.split(".")) == trunk
                     and (weight.ndim == 4 and min(weight.shape[:2]) > 3) == kernels
                 ],
             }
             for trunk in (True, False)
         ]
 
+    muon = recipe.optimizer == "muon"
+    adam = partial(torch.optim.AdamW, betas=(0.9, 0.99 if muon else 0.999))
     return [
-        Muon(groups(kernels=True), recipe.weight_decay),
-        torch.optim.AdamW(groups(kernels=False), betas=(0.9, 0.99), weight_decay=0),
+        (Muon if muon else adam)(groups(kernels=True), weight_decay=recipe.weight_decay),
+        adam(groups(kernels=False), weight_decay=0),
     ]
+
+
+def lr_share(recipe: Recipe, done: float) -> float:
+    """A linear rise, then a linear fall to zero, or else the recipe's steps down."""
+    rise = max(done / recipe.warmup_share, 0.01)
+    if recipe.lr_steps is None:
+        return min(rise, (1 - done) / (1 - recipe.warmup_share))
+    return min(rise, 1) * math.prod(by for at, by in recipe.lr_steps.items() if done >= at)

@@ -1,25 +1,28 @@
 """A recipe: every setting of a training run, checked before it starts."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
+from pydantic import Field, PositiveFloat, ValidationError, model_validator
 
+from densecount.card import ModelCard
 from densecount.errors import DataError, describe
 from densecount.frames import MAX_SIDE, MIN_SIDE
+from training.architecture import STRIDE, Architecture
 from training.datasets import VALIDATION_SHARE
-from training.network import Architecture
+from training.methods.gaussian_process import GaussianProcess
+from training.methods.self_correction import SelfCorrection
+from training.methods.settings import Settings, Share, StageShare
+from training.methods.variational import Variational
 
 RECIPES = Path(__file__).parent / "recipes"
 
-Share = Annotated[float, Field(ge=0, le=1)]
+LossName = Literal["poisson", "squared", "euclidean", "self-correction", "pyramid"]
 
 
-class Recipe(BaseModel):
-    """The fields are explained in docs/training.md."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+class Recipe(Settings):
+    """The fields are explained in docs/training.md and docs/methods.md."""
 
     objects: str = "people"
     max_side: int = Field(1024, ge=MIN_SIDE, le=MAX_SIDE)
@@ -34,20 +37,32 @@ class Recipe(BaseModel):
     save_every_s: float = Field(60, ge=0)
 
     batch_size: int = Field(8, ge=1)
-    crop: int = Field(256, ge=64, multiple_of=32)
+    crop: int = Field(256, ge=64, multiple_of=16)
     domain_weights: dict[str, PositiveFloat] = {}
     scale: tuple[PositiveFloat, PositiveFloat] = (0.7, 1.4)
     on_point_share: Share = 0.5
     grey_share: Share = 0.1
     degraded_share: Share = 0.15
     sigma: PositiveFloat = 4.0
+    labelled_share: float = Field(1, gt=0, le=1)
 
+    losses: dict[LossName, PositiveFloat] = Field({"poisson": 1.0}, min_length=1)
+    self_correction: SelfCorrection = SelfCorrection()
+    pyramid_levels: int = Field(2, ge=1, le=4)
+    levels_stage_share: StageShare = 0.25
+    gaussian_process: GaussianProcess = GaussianProcess()
+    variational: Variational | None = None
     block_loss_weight: float = Field(0.5, ge=0)
     crowd_balance: Share = 0.5
+
+    optimizer: Literal["muon", "adam"] = "muon"
     trunk_lr: PositiveFloat = 6e-3
     head_lr: PositiveFloat = 1.5e-3
     weight_decay: float = Field(0.01, ge=0)
     warmup_share: float = Field(0.03, gt=0, lt=1)
+    lr_steps: dict[Share, PositiveFloat] | None = None
+    # So low a limit acts on every step: each batch gets the same say, however crowded.
+    max_gradient_norm: PositiveFloat | None = 1.0
     average_decay: float = Field(0.995, ge=0, lt=1)
     freeze_trunk_at: dict[str, Share] = {}
     freeze_norm_at: Share = 0.65
@@ -58,7 +73,26 @@ class Recipe(BaseModel):
             raise ValueError("give one budget, either minutes or steps")
         if self.scale[0] > self.scale[1]:
             raise ValueError("scale is [smallest, largest]")
+        if self.self_correction.variance[0] > self.self_correction.variance[1]:
+            raise ValueError("self_correction.variance is [smallest, largest]")
+        if self.crop // STRIDE % (self.gaussian_process.patch or 1):
+            raise ValueError(
+                f"gaussian_process.patch must divide the crop's {STRIDE} px cells evenly"
+            )
+        if self.variational and not self.architecture.attention_size:
+            raise ValueError("variational needs architecture.attention_size")
         return self
+
+    def inherit(self, architecture: Architecture, card: ModelCard) -> Self:
+        """For fine-tuning: the parent's network, plus the methods' parts that it lacks."""
+        parts = {
+            name: getattr(architecture, name) or getattr(self.architecture, name)
+            for name in ("density_levels", "attention_size")
+        }
+        serving = card.model_dump(include={"objects", "max_side"} - self.model_fields_set)
+        return self.model_copy(
+            update={"architecture": architecture.model_copy(update=parts), **serving}
+        )
 
 
 def load_recipe(name: str, **overrides: Any) -> Recipe:

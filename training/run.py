@@ -27,6 +27,9 @@ class Position(BaseModel):
     elapsed_s: float = 0
     validated_step: int | None = None
     best_score: float | None = None
+    stage: int = 0
+    stage_start_step: int = 0
+    stage_start_s: float = 0
 
 
 def read_settings(folder: Path) -> RunSettings | None:

@@ -1,0 +1,74 @@
+"""The images of one run: for training, for validation, and without labels."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from densecount.errors import DataError
+from densecount.runtimes import Density, usable_cores
+from training import datasets
+from training.architecture import STRIDE
+from training.datasets import NO_POINTS, Sample
+from training.recipe import Recipe
+from training.targets import clamp, density_target
+from training.unlabelled import UNLABELLED, read_unlabelled
+
+
+def _hide_labels(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
+    """(labelled, unlabelled). The samples are in the order of their names' hashes: a fair draw."""
+    labelled: list[Sample] = []
+    hidden: list[Sample] = []
+    for group in datasets.by_domain(samples).values():
+        kept = max(1, round(share * len(group)))
+        labelled += group[:kept]
+        hidden += [
+            dataclasses.replace(s, points=NO_POINTS, domain=UNLABELLED) for s in group[kept:]
+        ]
+    return labelled, hidden
+
+
+def _checked_size(sample: Sample) -> tuple[int, int]:
+    height, width = sample.load().shape[:2]
+    datasets.check_points(sample, width, height)
+    return width, height
+
+
+class Corpus:
+    def __init__(self, recipe: Recipe, data: Sequence[Path], unlabelled: Sequence[Path]) -> None:
+        self._recipe = recipe
+        samples = datasets.read(data, "train")
+        self.sources = datasets.sources_of(samples)
+        training, self.validation = datasets.cut_validation(samples, recipe.validation_share)
+        self.training, self.unlabelled = _hide_labels(training, recipe.labelled_share)
+        if not any(len(sample.points) for sample in self.training):
+            raise DataError("the training data has no labelled objects")
+        # Validation has to stay on frames that training has never seen.
+        held_out = {sample.image.resolve() for sample in self.validation}
+        self.unlabelled += [
+            s
+            for s in read_unlabelled(unlabelled, recipe.max_side)
+            if s.image.resolve() not in held_out
+        ]
+        # Decode everything, to find a bad file now and not hours into the run.
+        everything = self.training + self.validation + self.unlabelled
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            self._sizes = dict(zip(everything, pool.map(_checked_size, everything), strict=True))
+
+    def fingerprint(self) -> str:
+        """Changes with the images' names and their labels."""
+        digest = hashlib.sha256()
+        for sample in self.training + self.unlabelled:
+            digest.update(sample.image.name.encode() + sample.points.tobytes())
+        return digest.hexdigest()
+
+    def whole_target(self, sample: Sample) -> Density:
+        """The true map of a whole image, at the scale at which it is served."""
+        size = self._sizes[sample]
+        scale = min(1.0, self._recipe.max_side / max(size))
+        columns, rows = (max(1, round(side * scale / STRIDE)) for side in size)
+        points = clamp(sample.points, *size) * (columns, rows) * STRIDE / size
+        return density_target(points.astype(np.float32), rows, columns, STRIDE, self._recipe.sigma)
