@@ -1,20 +1,35 @@
-# Both ports are published on loopback only: neither service asks for a password.
+# For a host with an NVIDIA GPU. It adds to docker-compose.cpu.yml, which also works alone.
+x-gpu: &gpu
+  build: {context: ., target: gpu}
+  pull_policy: build
+  tmpfs: [/tmp]
+  deploy:
+    resources:
+      reservations:
+        devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
 services:
-  densecount:
-    build: {context: ., target: cpu}
-    ports: ["127.0.0.1:8000:8000"]
+  # Runs to its end before the service starts. It keeps an engine that is still good.
+  engine:
+    <<: *gpu
+    command: [densecount, engine, people]
+    volumes: ["engines:/engines"]
+    healthcheck: {disable: true}
+    network_mode: none
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    restart: unless-stopped
+
+  densecount:
+    <<: *gpu
+    extends: {file: docker-compose.cpu.yml, service: densecount}
+    volumes: ["engines:/engines:ro"]
+    depends_on:
+      engine: {condition: service_completed_successfully}
 
   prometheus:
-    image: prom/prometheus:v3.5.0
-    ports: ["127.0.0.1:9090:9090"]
-    volumes:
-      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
-      - prometheus:/prometheus
-    restart: unless-stopped
+    extends: {file: docker-compose.cpu.yml, service: prometheus}
 
 volumes:
+  engines: {}
   prometheus: {}

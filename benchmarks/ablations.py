@@ -109,7 +109,7 @@ def main(
     shanghaitech: Annotated[Path, typer.Argument(help="The folder with part_A and part_B.")],
     brt: Path,
     out: Annotated[Path, typer.Option()],
-    steps: int = 240,
+    steps: int = 500,
     seeds: int = 2,
     jobs: int = usable_cores(),
 ) -> None:

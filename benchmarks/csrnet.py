@@ -1,5 +1,7 @@
 """CSRNet (Li, Zhang, Chen, CVPR 2018) from its layer table, with random weights, for timing."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -7,6 +9,15 @@ from onnx import helper, numpy_helper
 POOL = 0
 FRONT = (64, 64, POOL, 128, 128, POOL, 256, 256, 256, POOL, 512, 512, 512)
 BACK = (512, 512, 512, 256, 128, 64)  # dilation 2
+
+
+def layers() -> Iterator[tuple[int, int, int, int]]:
+    """Inputs, outputs (or POOL), kernel size and dilation."""
+    channels = 3
+    for outputs, size, dilation in [*((c, 3, 1) for c in FRONT), *((c, 3, 2) for c in BACK)]:
+        yield channels, outputs, size, dilation
+        channels = outputs or channels
+    yield channels, 1, 1, 1
 
 
 def csrnet(width: int, height: int) -> onnx.ModelProto:
@@ -20,9 +31,7 @@ def csrnet(width: int, height: int) -> onnx.ModelProto:
         node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
         nodes.append(node)
 
-    channels = 3
-    layers = [(c, 3, 1) for c in FRONT] + [(c, 3, 2) for c in BACK] + [(1, 1, 1)]
-    for outputs, size, dilation in layers:
+    for channels, outputs, size, dilation in layers():
         if outputs == POOL:
             add("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
             continue
@@ -34,7 +43,6 @@ def csrnet(width: int, height: int) -> onnx.ModelProto:
         add("Conv", *names, dilations=[dilation] * 2, pads=[size // 2 * dilation] * 4)
         if size == 3:
             add("Relu")
-        channels = outputs
 
     graph = helper.make_graph(
         nodes,

@@ -21,11 +21,11 @@ import typer
 from PIL import Image
 
 from benchmarks.csrnet import csrnet
+from benchmarks.load import SIZE, jpegs
 from benchmarks.server import DENSECOUNT, serving
 from densecount import Counter, frames
 from densecount.runtimes import open_session, usable_cores
 
-SIZE = 1024, 768
 OTHER_SIZES = (640, 360), (1920, 1080), (3840, 2160)
 
 
@@ -61,7 +61,7 @@ def against_csrnet(client: httpx.Client, images: list[bytes], rounds: int) -> No
     print(f"ratio of medians: {peer / median:.1f} times faster, on {usable_cores()} cores")
 
 
-def interfaces(client: httpx.Client, model: str, original: Path, folder: Path) -> None:
+def interfaces(client: httpx.Client, model: str, original: bytes, folder: Path) -> None:
     counter = Counter(model)
     print("\nmedian ms   Python  HTTP json   HTTP npy   HTTP png    command  frames/s, 16 clients")
     for width, height in OTHER_SIZES:
@@ -89,17 +89,11 @@ def main(
     rounds: int = 5,
     all_interfaces: bool = True,
 ) -> None:
-    paths = [
-        path
-        for path in sorted(folder.glob("*.jpg"))[: 20 * rounds]
-        if frames.load(path).shape[1::-1] == SIZE
-    ]
-    if not paths:
-        raise typer.BadParameter(f"no 1024x768 .jpg file in {folder}")
+    images = jpegs(folder, 20 * rounds)
     with serving("--model", model) as client, tempfile.TemporaryDirectory() as scratch:
-        against_csrnet(client, [path.read_bytes() for path in paths], rounds)
+        against_csrnet(client, images, rounds)
         if all_interfaces:
-            interfaces(client, model, paths[0], Path(scratch))
+            interfaces(client, model, images[0], Path(scratch))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The command line. Each command imports its stage when it runs, so counting never loads torch."""
 
+import re
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -13,11 +14,12 @@ from densecount.counter import Counter
 from densecount.errors import DensecountError, needs_extra
 from densecount.frames import MAX_SIDE, MIN_SIDE
 from densecount.report import count_files
-from densecount.runtimes import CHECKPOINT, RuntimeName, find_model
+from densecount.runtimes import CHECKPOINT, find_model
+from densecount.selection import RuntimeName
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-Model = Annotated[str, Option(help="A shipped name, an ONNX file or a checkpoint.")]
+Model = Annotated[str, Option(help="A shipped name, an ONNX file, an engine or a checkpoint.")]
 Runtime = Annotated[RuntimeName, Option(help="What runs the model.")]
 MaxSide = Annotated[
     int | None, Option(min=MIN_SIDE, max=MAX_SIDE, help="The longest side that the model sees.")
@@ -160,7 +162,7 @@ def evaluate(
 def export(
     checkpoint: Annotated[str, Argument(help="A checkpoint or a shipped name.")],
     out: Annotated[Path, Option(help="The ONNX file to write.")],
-    precision: Annotated[Precision, Option(help="int8 is the fastest on a CPU.")] = "fp32",
+    precision: Annotated[Precision, Option(help="int8 is for CPUs, and fp16 for GPUs.")] = "fp32",
     data: Annotated[
         list[Path] | None,
         Option(
@@ -175,6 +177,41 @@ def export(
         from export import exporter
 
     print(exporter.export(checkpoint, out, precision, data or []))
+
+
+def _frame_size(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([1-9]\d{0,4})[xX]([1-9]\d{0,4})", text)):
+        raise typer.BadParameter(f"{text!r} is not WIDTHxHEIGHT", param_hint="--size")
+    return int(match[1]), int(match[2])
+
+
+@app.command()
+def engine(
+    model: Annotated[str, Argument(help="An FP16 ONNX file or a shipped name.")],
+    out: Annotated[
+        Path | None,
+        Option(
+            help="The folder of engines.",
+            show_default="DENSECOUNT_ENGINES, or ~/.cache/densecount/engines",
+        ),
+    ] = None,
+    size: Annotated[
+        list[str] | None,
+        Option(help="A further frame size to build for; repeat for several.", metavar="WxH"),
+    ] = None,
+    check: Annotated[
+        bool, Option("--check", help="Do only what needs no GPU, and write the kernels' PTX.")
+    ] = False,
+) -> None:
+    """Build a TensorRT engine for this GPU, checked against ONNX Runtime."""
+    sizes = [_frame_size(text) for text in size or []]
+    with needs_extra("gpu"):
+        from densecount.gpu.engine_file import cache_folder
+        from export import engine
+
+    folder = out or cache_folder()
+    for line in engine.check(model, folder) if check else engine.build(model, folder, sizes):
+        print(line, flush=True)
 
 
 def _repeat_options(words: list[str]) -> list[str]:

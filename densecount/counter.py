@@ -10,7 +10,8 @@ import numpy as np
 from densecount import frames
 from densecount.errors import ModelError
 from densecount.faults import Fault, find_faults
-from densecount.runtimes import Density, Runtime, RuntimeName, open_runtime
+from densecount.runtimes import Density, Runtime
+from densecount.selection import RuntimeName, open_runtime
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Result:
 
 
 class Counter:
-    """Counts objects with one model: a shipped name, an ONNX file or a checkpoint."""
+    """Counts objects with one model: a shipped name, an ONNX file, an engine or a checkpoint."""
 
     def __init__(
         self, model: str | os.PathLike[str] | Runtime = "people", runtime: RuntimeName = "auto"
@@ -56,12 +57,12 @@ class Counter:
     def prepare(self, image: frames.ImageSource, max_side: int | None = None) -> Frame:
         pixels = frames.load(image)
         limit = self.card.max_side if max_side is None else max_side
-        fitted = frames.fit(pixels, limit, self.card.stride)
+        fitted = frames.fit(pixels, limit, self.card.stride, self.runtime.max_side)
         return Frame(fitted, pixels.shape[1], pixels.shape[0], find_faults(fitted))
 
     def infer(self, batch: Sequence[Frame]) -> Density:
         """Raw maps [N, rows, columns] for frames of one fitted size."""
-        return self.runtime.run(np.stack([frame.pixels for frame in batch]))
+        return self.runtime.run([frame.pixels for frame in batch])
 
     def finish(self, frame: Frame, raw: Density | None) -> Result:
         if raw is None:

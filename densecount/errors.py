@@ -41,6 +41,10 @@ class DataError(DensecountError):
     """A data set, recipe or run folder that cannot be used."""
 
 
+class NotInstalledError(DensecountError):
+    """A package that this needs is missing."""
+
+
 class BusyError(DensecountError):
     """The queue is full."""
 
@@ -53,10 +57,15 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise DensecountError(
+        raise NotInstalledError(
             f"this needs {error.name}, from the {extra!r} extra: "
             f'run pip install ".[{extra}]" in a clone of densecount'
         ) from error
+
+
+def one_line(error: Exception) -> str:
+    """A library's error, for a message."""
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 def describe(problems: Iterable[Mapping[str, Any]]) -> str:

@@ -115,13 +115,18 @@ def resize(pixels: Pixels, width: int, height: int) -> Pixels:
     return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
 
 
-def fit(pixels: Pixels, max_side: int, stride: int) -> Pixels:
-    """Shrink to max_side, and round each side to whole cells so that the map spans the frame."""
+def fitted_size(width: int, height: int, max_side: int, stride: int) -> tuple[int, int]:
+    """Shrunk to max_side, with each side rounded to whole cells so that the map spans the frame."""
+    scale = min(1.0, max_side / max(width, height))
+    width, height = (
+        stride * min(max(1, round(side * scale / stride)), max_side // stride)
+        for side in (width, height)
+    )
+    return width, height
+
+
+def fit(pixels: Pixels, max_side: int, stride: int, cap: int = MAX_SIDE) -> Pixels:
     if not MIN_SIDE <= max_side <= MAX_SIDE:
         raise BadInputError(f"max_side must be from {MIN_SIDE} to {MAX_SIDE}, not {max_side}")
-    scale = min(1.0, max_side / max(pixels.shape[:2]))
-    height, width = (
-        stride * min(max(1, round(side * scale / stride)), max_side // stride)
-        for side in pixels.shape[:2]
-    )
-    return resize(pixels, width, height)
+    height, width = pixels.shape[:2]
+    return resize(pixels, *fitted_size(width, height, min(max_side, cap), stride))

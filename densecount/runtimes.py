@@ -1,24 +1,27 @@
-"""Finding a model's file and opening it on a runtime."""
+"""Model files, what a runtime is, and the one that every install has."""
 
 import hashlib
 import os
-from importlib.metadata import entry_points
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from densecount.card import ModelCard
-from densecount.errors import ModelError, needs_extra
+from densecount.errors import ModelError
+from densecount.frames import MAX_SIDE, Pixels
 
 Density = NDArray[np.float32]  # objects per cell
-RuntimeName = Literal["auto", "onnxruntime-cpu", "torch"]
+Frames = Sequence[Pixels] | NDArray[np.uint8]  # of one size; a list spares a copy
 
 WEIGHTS = Path(__file__).parent / "weights"
 SHIPPED = ("people",)
-ONNX, CHECKPOINT = ".onnx", ".safetensors"
+ONNX, CHECKPOINT, ENGINE = ".onnx", ".safetensors", ".engine"
+GPU_ONNX = ".fp16.onnx"  # how a shipped model's file for GPUs ends
 INPUT, OUTPUT = "pixels", "density"  # tensor names in an ONNX file
+ADAPTIVE_DOMAIN, ADAPTIVE_OP = "densecount", "AdaptiveDilatedConv"  # its custom node
 
 
 class Runtime(Protocol):
@@ -26,8 +29,10 @@ class Runtime(Protocol):
     version: str
     card: ModelCard
     batch_pixels: int  # the most pixels that are worth running as one batch
+    max_side: int  # the longest that it can take
+    on_gpu: bool
 
-    def run(self, batch: NDArray[np.uint8]) -> Density:
+    def run(self, frames: Frames) -> Density:
         """RGB pixels [N, H, W, 3] to objects per cell [N, H / stride, W / stride]."""
 
 
@@ -41,24 +46,31 @@ def usable_cores() -> int:
     return cores or 1
 
 
-def open_session(content: bytes) -> Any:
-    """An ONNX Runtime session on the CPU."""
+def import_onnxruntime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before the library loads
     import onnxruntime
 
+    return onnxruntime
+
+
+def open_session(content: bytes, provider: object = "CPUExecutionProvider") -> Any:
+    """An ONNX Runtime session. `provider` is a name, or a name and its options."""
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores()
     options.log_severity_level = 3  # errors only
     # Threads that spin between frames take the cores from decoding.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.enable_mem_pattern = False  # it keeps a plan for every frame size
-    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    # With its fallback, a session whose GPU fails would go on, on the CPU.
+    return onnxruntime.InferenceSession(content, options, [provider], enable_fallback=False)
 
 
 class OnnxRuntime:
     name = "onnxruntime-cpu"
     # On a CPU only small frames gain from batching; large ones would just wait for each other.
     batch_pixels = 2**19
+    max_side, on_gpu = MAX_SIDE, False
 
     def __init__(self, content: bytes, path: Path) -> None:
         try:
@@ -73,7 +85,8 @@ class OnnxRuntime:
         self.card = ModelCard.from_metadata(self._session.get_modelmeta().custom_metadata_map, path)
         self.version = version_of(content)
 
-    def run(self, batch: NDArray[np.uint8]) -> Density:
+    def run(self, frames: Frames) -> Density:
+        batch = np.asarray(frames)
         options = self._then_shrink if max(batch.shape[1:3]) > self.card.max_side else None
         density: Density = self._session.run([OUTPUT], {INPUT: batch}, options)[0]
         return density
@@ -85,18 +98,3 @@ def find_model(model: str | os.PathLike[str], suffix: str) -> Path:
     if not path.is_file():
         raise ModelError(f"no model file at {path} (shipped models: {', '.join(SHIPPED)})")
     return path
-
-
-def open_runtime(model: str | os.PathLike[str], runtime: RuntimeName = "auto") -> Runtime:
-    path = find_model(model, CHECKPOINT if runtime == "torch" else ONNX)
-    suffix = path.suffix.lower()
-    if suffix == ONNX and runtime in ("auto", "onnxruntime-cpu"):
-        return OnnxRuntime(path.read_bytes(), path)
-    if suffix == CHECKPOINT and runtime in ("auto", "torch"):
-        with needs_extra("train"):
-            opened: Runtime = entry_points(group="densecount.runtimes")["torch"].load()(path)
-        return opened
-    raise ModelError(
-        f"runtime {runtime!r} cannot open {path}: "
-        f"'onnxruntime-cpu' takes {ONNX} files and 'torch' takes {CHECKPOINT} files"
-    )

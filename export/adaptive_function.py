@@ -6,13 +6,13 @@ this function of the same name. It mirrors training.adaptive.adaptive_conv2d.
 
 import onnx
 
-from training.adaptive import ONNX_DOMAIN, ONNX_OP
+from densecount.runtimes import ADAPTIVE_DOMAIN, ADAPTIVE_OP
 
 OPSET = 19
 
 _TEXT = f"""
-<domain: "{ONNX_DOMAIN}", opset_import: ["" : {OPSET}]>
-{ONNX_OP} <plugin_namespace, aot> (x, rate, weight, bias) => (y) {{
+<domain: "{ADAPTIVE_DOMAIN}", opset_import: ["" : {OPSET}]>
+{ADAPTIVE_OP} <plugin_namespace, aot> (x, rate, weight, bias) => (y) {{
     one = Constant <value_float = 1.0> ()
     two = Constant <value_float = 2.0> ()
     height_axis = Constant <value_int = 2> ()
@@ -46,7 +46,10 @@ _TEXT = f"""
     x_list = Reshape (xs, list_shape)
     y_list = Reshape (ys, list_shape)
     grid = Concat <axis = 3> (x_list, y_list)
-    samples = GridSample <align_corners = 0, mode = "bilinear", padding_mode = "zeros"> (x, grid)
+    # TensorRT wants the map in the grid's type, and that must be FP32 to place the taps.
+    maps = Cast <to = 1> (x)
+    sampled = GridSample <align_corners = 0, mode = "bilinear", padding_mode = "zeros"> (maps, grid)
+    samples = CastLike (sampled, x)
 
     # [N, 9 C, H, W], in the order of the flattened kernel.
     leading = Constant <value_ints = [0, -1]> ()

@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from densecount.errors import ModelError
 from densecount.frames import Pixels
-from densecount.runtimes import CHECKPOINT, INPUT, ONNX, find_model, open_session
+from densecount.runtimes import ADAPTIVE_OP, CHECKPOINT, INPUT, ONNX, find_model, open_session
 from export.graph import to_onnx
-from training.adaptive import ONNX_OP
 from training.checkpoints import load_checkpoint
 
 
@@ -20,7 +19,9 @@ class DilationReader:
         path = find_model(model, ONNX)
         is_checkpoint = path.suffix.lower() == CHECKPOINT
         proto = to_onnx(load_checkpoint(path)[0]) if is_checkpoint else onnx.load(path)
-        if not (rates := [node.input[1] for node in proto.graph.node if node.op_type == ONNX_OP]):
+        if not (
+            rates := [node.input[1] for node in proto.graph.node if node.op_type == ADAPTIVE_OP]
+        ):
             raise ModelError(f"{path} has no adaptive layers, and so no dilation map")
         del proto.graph.output[:]
         proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in rates)

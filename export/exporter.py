@@ -8,12 +8,12 @@ import onnx
 
 from densecount import Counter
 from densecount.card import ModelCard, Precision
-from densecount.errors import BadInputError, DataError
+from densecount.errors import BadInputError, DataError, ModelError
 from densecount.files import write_atomically
+from densecount.parity import check_parity, crowd_batches
 from densecount.runtimes import CHECKPOINT, ONNX, SHIPPED, OnnxRuntime, find_model
 from export.graph import to_onnx
 from export.int8 import quantise
-from export.parity import check_parity, synthetic_batches
 from export.rounding import round_trunk
 from training import datasets, run
 from training.checkpoints import load_checkpoint
@@ -24,6 +24,7 @@ from training.runtime import TorchRuntime
 
 _CALIBRATION_CROPS = 128
 _CHECKED_PER_DOMAIN = 4
+_UNSEEN_SHAPES = (1, 8, 8), (3, 72, 200), (1, 360, 264)  # odd cell counts included
 
 
 def _serialise(model: onnx.ModelProto, card: ModelCard) -> bytes:
@@ -68,9 +69,14 @@ def export(checkpoint: str, out: Path, precision: Precision, data: Sequence[Path
         for sample in group[:_CHECKED_PER_DOMAIN]
     ]
     real = (counter.prepare(sample.image).pixels[None].copy() for sample in checked)
-    # Textures lie outside the ranges that INT8 was calibrated for.
-    batches = real if precision == "int8" else itertools.chain(synthetic_batches(), real)
-    worst = check_parity(TorchRuntime(network, card), counter.runtime, batches)
+    # Drawings lie outside the ranges that INT8 was calibrated for.
+    batches = itertools.chain(crowd_batches(() if precision == "int8" else _UNSEEN_SHAPES), real)
+    try:
+        worst = check_parity(TorchRuntime(network, card), counter.runtime, batches, precision)
+    except ModelError as error:
+        raise ModelError(
+            f"the {precision} export differs from its checkpoint: {error}; nothing was written"
+        ) from error
     if precision == "int8":  # the checkpoint's figures no longer hold
         card = card.model_copy(update={"validation": evaluate_domains(counter, validation)})
 

@@ -14,11 +14,9 @@ from training.network import CountingNetwork
 
 
 def to_onnx(network: CountingNetwork, *, half: bool = False) -> onnx.ModelProto:
-    """With `half` the trunks are FP16. The head stays FP32, for its sampling coordinates."""
+    """With `half` all is FP16 but the sampling coordinates and the map."""
     if half:
-        network = copy.deepcopy(network)
-        for trunk in network.trunks:
-            trunk.half()
+        network = copy.deepcopy(network).half()
     axes = {0: "batch", 1: "height", 2: "width"}
     example = torch.zeros(2, 96, 128, 3, dtype=torch.uint8)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

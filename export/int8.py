@@ -9,8 +9,7 @@ import onnx
 from onnxruntime import quantization
 
 from densecount.frames import Pixels
-from densecount.runtimes import INPUT
-from training.adaptive import ONNX_OP
+from densecount.runtimes import ADAPTIVE_OP, INPUT
 
 
 class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -29,7 +28,7 @@ def _trunk_nodes(graph: onnx.GraphProto) -> list[str]:
         if node.op_type == "Conv":
             inside = "trunk" in node.input[1].split(".")
         else:
-            leaves = node.op_type in ("Shape", "Concat", ONNX_OP)
+            leaves = node.op_type in ("Shape", "Concat", ADAPTIVE_OP)
             inside = not leaves and not features.isdisjoint(node.input)
         if inside:
             names.append(node.name)

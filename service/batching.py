@@ -1,52 +1,64 @@
 """Dynamic batching: one thread runs whatever has gathered, and never waits for more."""
 
+import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from densecount.counter import Counter, Frame
-from densecount.errors import ModelError
+from densecount.errors import ModelError, one_line
 from densecount.runtimes import Density
+
+logger = logging.getLogger("uvicorn.error")
+
+PROBE_EVERY_S = 5.0
+_PROBE = [np.zeros((64, 64, 3), np.uint8)]
 
 
 @dataclass(frozen=True)
 class Inference:
-    raw: Density
-    queue_s: float
-    inference_s: float
+    frame: Frame
+    raw: Density | None  # None for a frame with faults, which is not run
+    seconds: dict[str, float]  # by stage
 
 
 @dataclass(eq=False)
-class _Job:
+class Job:
     counter: Counter
     frame: Frame
     future: Future[Inference] = field(default_factory=Future)
+    seconds: dict[str, float] = field(default_factory=dict)  # of the earlier stages
     queued_at: float = field(default_factory=time.perf_counter)
 
 
 class Batcher:
-    def __init__(self, max_batch: int, on_batch: Callable[[int], None]) -> None:
+    def __init__(
+        self, counters: Sequence[Counter], max_batch: int, on_batch: Callable[[int], None]
+    ) -> None:
         self._max_batch, self._on_batch = max_batch, on_batch
-        self._jobs: list[_Job] = []
+        self._on_gpu = [counter for counter in counters if counter.runtime.on_gpu]
+        self._gpu_failure: str | None = None
+        self._jobs: list[Job] = []
         self._changed = threading.Condition()
         self._closed = False
         self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
         self._thread.start()
 
     @property
-    def alive(self) -> bool:
-        return self._thread.is_alive()
+    def failure(self) -> str | None:
+        """Why nothing can be counted any more."""
+        return self._gpu_failure if self._thread.is_alive() else "the inference thread has stopped"
 
-    def submit(self, counter: Counter, frame: Frame) -> Future[Inference]:
-        job = _Job(counter, frame)
+    def submit(self, job: Job) -> None:
         with self._changed:
             # Frames whose clients have gone hold no place in the queue, so must not pile up here.
             self._jobs = [other for other in self._jobs if not other.future.cancelled()]
             self._jobs.append(job)
             self._changed.notify()
-        return job.future
 
     def close(self) -> None:
         """Finish the queued frames, then stop."""
@@ -56,14 +68,28 @@ class Batcher:
         self._thread.join()
 
     def _work(self) -> None:
-        while batch := self._take():
-            if wanted := [job for job in batch if job.future.set_running_or_notify_cancel()]:
-                self._run(wanted)
+        probed = time.monotonic()
+        while self._jobs or not self._closed:
+            if batch := [job for job in self._take() if job.future.set_running_or_notify_cancel()]:
+                self._run(batch)
+            if time.monotonic() - probed >= PROBE_EVERY_S:
+                self._probe()
+                probed = time.monotonic()
 
-    def _take(self) -> list[_Job]:
+    def _probe(self) -> None:
+        """A lost GPU shows only when it is used, and an idle service must notice too."""
+        try:
+            for counter in self._on_gpu:
+                counter.runtime.run(_PROBE)
+            self._gpu_failure = None
+        except Exception as error:
+            self._gpu_failure = f"the GPU no longer runs the model: {one_line(error)}"
+            logger.error("%s", self._gpu_failure)
+
+    def _take(self) -> list[Job]:
         """The oldest job, and others of its model and size: padding would change their counts."""
         with self._changed:
-            self._changed.wait_for(lambda: self._jobs or self._closed)
+            self._changed.wait_for(lambda: self._jobs or self._closed, PROBE_EVERY_S)
             if not self._jobs:
                 return []
             counter, shape = self._jobs[0].counter, self._jobs[0].frame.pixels.shape
@@ -76,7 +102,7 @@ class Batcher:
             self._jobs = [job for job in self._jobs if job not in batch]
             return batch
 
-    def _run(self, batch: list[_Job]) -> None:
+    def _run(self, batch: list[Job]) -> None:
         counter, started = batch[0].counter, time.perf_counter()
         try:
             maps = counter.infer([job.frame for job in batch])
@@ -90,4 +116,5 @@ class Batcher:
         inference_s = time.perf_counter() - started
         self._on_batch(len(batch))
         for job, raw in zip(batch, maps, strict=True):
-            job.future.set_result(Inference(raw, started - job.queued_at, inference_s))
+            seconds = job.seconds | {"queue": started - job.queued_at, "inference": inference_s}
+            job.future.set_result(Inference(job.frame, raw, seconds))

@@ -5,6 +5,7 @@ import time
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+STAGES = "decode", "queue", "inference"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
@@ -21,13 +22,14 @@ class Metrics:
             buckets=_SECONDS,
             registry=registry,
         )
-        self.stage_duration = Histogram(
+        stage_duration = Histogram(
             "densecount_stage_duration_seconds",
             "Time that a frame spends in decode, queue and inference.",
             ["stage"],
             buckets=_SECONDS,
             registry=registry,
         )
+        self.stages = {name: stage_duration.labels(name) for name in STAGES}
         self.queue_depth = Gauge(
             "densecount_queue_depth", "Frames accepted and not yet answered.", registry=registry
         )

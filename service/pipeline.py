@@ -3,16 +3,16 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from densecount import Counter, Result
 from densecount.errors import BusyError, ModelError, UnknownNameError
+from densecount.frames import ImageSource
 from densecount.runtimes import usable_cores
-from service.batching import Batcher
+from service.batching import Batcher, Inference, Job
 from service.metrics import Metrics
-from service.schemas import Timing
 from service.settings import Settings
 
 T = TypeVar("T")
@@ -27,14 +27,14 @@ class Pipeline:
             metrics.model_info.labels(
                 counter.name, counter.runtime.version, counter.runtime.name
             ).set(1)
-        self.batcher = Batcher(settings.max_batch, metrics.batch_size.observe)
+        self.batcher = Batcher(counters, settings.max_batch, metrics.batch_size.observe)
         self._codecs = ThreadPoolExecutor(usable_cores(), "codec")
         self._metrics, self._places, self._taken = metrics, settings.queue_size, 0
         metrics.queue_depth.set_function(lambda: self._taken)
 
     def close(self) -> None:
-        self.batcher.close()
         self._codecs.shutdown()
+        self.batcher.close()
 
     def counter(self, name: str | None) -> Counter:
         """The named model, or the first."""
@@ -58,19 +58,35 @@ class Pipeline:
     async def off_loop(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._codecs.submit(work))
 
-    async def count(
-        self, counter: Counter, image: bytes, max_side: int | None
-    ) -> tuple[Result, Timing]:
+    def start(
+        self, counter: Counter, read: Callable[[], ImageSource], max_side: int | None
+    ) -> asyncio.Future[Inference]:
+        """Decode what `read` returns, and infer. Cancelling the result drops the frame.
+
+        The decoding thread hands it to the batcher, since every change of thread costs time.
+        """
+        future: Future[Inference] = Future()
         started = time.perf_counter()
-        frame = await self.off_loop(lambda: counter.prepare(image, max_side))
-        seconds, raw = {"decode": time.perf_counter() - started}, None
-        if not frame.faults:
-            done = await asyncio.wrap_future(self.batcher.submit(counter, frame))
-            seconds, raw = (
-                seconds | {"queue": done.queue_s, "inference": done.inference_s},
-                done.raw,
-            )
-        for stage, duration in seconds.items():
-            self._metrics.stage_duration.labels(stage).observe(duration)
-        timing = Timing(**{stage: round(1000 * duration, 2) for stage, duration in seconds.items()})
-        return counter.finish(frame, raw), timing
+
+        def decode() -> None:
+            if future.cancelled():
+                return
+            with suppress(InvalidStateError):  # cancelled meanwhile
+                try:
+                    frame = counter.prepare(read(), max_side)
+                except Exception as error:
+                    future.set_exception(error)
+                    return
+                seconds = {"decode": time.perf_counter() - started}
+                if frame.faults:
+                    future.set_result(Inference(frame, None, seconds))
+                else:
+                    self.batcher.submit(Job(counter, frame, future, seconds))
+
+        self._codecs.submit(decode)
+        return asyncio.wrap_future(future)
+
+    def finish(self, counter: Counter, done: Inference) -> Result:
+        for stage, duration in done.seconds.items():
+            self._metrics.stages[stage].observe(duration)
+        return counter.finish(done.frame, done.raw)

@@ -1,6 +1,7 @@
 """A result in each of the three formats."""
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 import orjson
@@ -8,24 +9,30 @@ from fastapi import Response
 
 from densecount import Counter, Result, frames
 from densecount.heatmap import heatmap_png
-from service.schemas import CountQuery, CountResponse, ImageSize, ModelId, Timing
+from service.metrics import STAGES
+from service.schemas import CountQuery
 
 
-def identify(counter: Counter) -> ModelId:
-    return ModelId(name=counter.name, version=counter.runtime.version, runtime=counter.runtime.name)
+def identify(counter: Counter) -> dict[str, str]:
+    runtime = counter.runtime
+    return {"name": counter.name, "version": runtime.version, "runtime": runtime.name}
 
 
 def render(
-    result: Result, timing: Timing, counter: Counter, image: bytes, query: CountQuery
+    result: Result,
+    seconds: dict[str, float],
+    counter: Counter,
+    image: Callable[[], bytes],
+    query: CountQuery,
 ) -> Response:
     if query.format == "json":
-        return Response(_json(result, timing, counter, query), media_type="application/json")
+        return Response(_json(result, seconds, counter, query), media_type="application/json")
     headers = {"X-Count": orjson.dumps(result.count).decode()}
     if result.faults:
         headers["X-Faults"] = ",".join(result.faults)
     if query.format == "png":
         # Decoded again, so that the queue never holds full-size frames.
-        png = heatmap_png(frames.decode(image), result.density)
+        png = heatmap_png(frames.decode(image()), result.density)
         return Response(png, headers=headers, media_type="image/png")
     file = io.BytesIO()
     unknown = np.full((1, 1), np.nan, np.float32)  # its sum is no count
@@ -33,16 +40,19 @@ def render(
     return Response(file.getvalue(), headers=headers, media_type="application/octet-stream")
 
 
-def _json(result: Result, timing: Timing, counter: Counter, query: CountQuery) -> bytes:
-    body = CountResponse(
-        count=result.count,
-        faults=result.faults,
-        zones={},
-        model=identify(counter),
-        image=ImageSize(width=result.width, height=result.height),
-        timing_ms=timing,
-    ).model_dump(exclude=set() if query.density else {"density"})
-    if query.density and result.density is not None:  # the array goes straight to orjson
-        height, width = result.density.shape
-        body["density"] = {"width": width, "height": height, "values": result.density}
+def _json(result: Result, seconds: dict[str, float], counter: Counter, query: CountQuery) -> bytes:
+    """A CountResponse. Building the models themselves would slow a busy service."""
+    body: dict[str, object] = {
+        "count": result.count,
+        "faults": result.faults,
+        "zones": {},
+        "model": identify(counter),
+        "image": {"width": result.width, "height": result.height},
+        "timing_ms": {stage: round(1000 * seconds.get(stage, 0.0), 2) for stage in STAGES},
+    }
+    if query.density:
+        body["density"] = None
+        if result.density is not None:
+            height, width = result.density.shape
+            body["density"] = {"width": width, "height": height, "values": result.density}
     return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)

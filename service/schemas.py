@@ -10,7 +10,8 @@ from densecount.frames import MAX_SIDE, MIN_SIDE
 
 
 class CountQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # a misspelt option must not change a count silently
+    # A misspelt option must not change a count silently.
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     model: str | None = Field(None, description="A served model; the first by default.")
     camera: str | None = Field(None, description="A configured camera; any other name is a 404.")

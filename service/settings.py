@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from densecount.runtimes import SHIPPED, RuntimeName
+from densecount.runtimes import SHIPPED
+from densecount.selection import RuntimeName
 
 
 class Settings(BaseSettings):

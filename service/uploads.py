@@ -1,23 +1,31 @@
-"""Reading a request's image, within limits and in memory: no frame touches the disk."""
+"""Reading a request's query and image, within limits and in memory: no frame touches the disk."""
 
 import asyncio
-import sys
-from collections.abc import Awaitable
+from functools import lru_cache
 from typing import TypeVar
 
 from fastapi import HTTPException, Request
-from python_multipart import FormParser
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import Field, File, parse_options_header
+from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
+from pydantic import ValidationError
+from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect
 
-from densecount.errors import BadInputError, TooLargeError
+from densecount.errors import BadInputError, TooLargeError, describe
 from service.schemas import CountQuery
 
 FIELD = "image"
 _MAX_PARTS = 32
 
 T = TypeVar("T")
+
+
+@lru_cache(maxsize=64)  # a camera repeats its query, which FastAPI would check every time
+def read_query(text: bytes) -> CountQuery:
+    try:
+        return CountQuery.model_validate(dict(QueryParams(text)))
+    except ValidationError as error:
+        problems = ({**item, "loc": ("query", *item["loc"])} for item in error.errors())
+        raise HTTPException(422, describe(problems)) from None
 
 
 async def read_body(request: Request, max_bytes: int, timeout_s: float) -> bytes:
@@ -41,46 +49,50 @@ async def read_body(request: Request, max_bytes: int, timeout_s: float) -> bytes
     return b"".join(chunks)
 
 
-async def while_connected(request: Request, work: Awaitable[T]) -> T:
+async def while_connected(request: Request, work: asyncio.Future[T]) -> T:
     """Await `work`, or cancel it when the client goes. The body must have been read."""
-    task, hang_up = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    hang_up = asyncio.ensure_future(request.receive())
+    hang_up.add_done_callback(lambda _: work.cancel())
     try:
-        await asyncio.wait((task, hang_up), return_when=asyncio.FIRST_COMPLETED)
-        if not task.done():
-            raise BadInputError("the client hung up before the answer")
-        return task.result()
+        return await work
+    except asyncio.CancelledError:
+        if hang_up.done():
+            raise BadInputError("the client hung up before the answer") from None
+        raise
     finally:
-        task.cancel()
         hang_up.cancel()
 
 
-def extract_image(body: bytes, content_type: str | None) -> bytes:
+def _whole_parts(body: bytes, boundary: str) -> list[tuple[str, bytes]]:
+    parts: list[tuple[str, bytes]] = []
+    name, chunks = "", list[bytes]()
+    try:
+        parser = PushMultipartParser(boundary)
+        for event in parser.parse(body):
+            if isinstance(event, MultipartSegment):
+                if len(parts) == _MAX_PARTS:
+                    raise TooLargeError(f"the form has more than {_MAX_PARTS} fields")
+                name, chunks = event.name or "", []
+            elif event is None:
+                parts.append((name, b"".join(chunks)))
+            else:
+                chunks.append(event)
+        if not name:  # not even one field's headers
+            parser.close()
+    except MultipartError as error:
+        raise BadInputError(f"the multipart form is malformed: {error}") from error
+    return parts
+
+
+def extract_image(body: bytes, content_type: str) -> bytes:
     """The form's `image` field, or else the whole body."""
     kind, options = parse_options_header(content_type)
-    boundary = options.get(b"boundary")
-    is_form = kind.lower() == b"multipart/form-data" and boundary and b"--" + boundary in body
-    if not is_form:
+    boundary = options.get("boundary")
+    if kind != "multipart/form-data" or not boundary or f"--{boundary}".encode() not in body:
         if body.startswith(b"--"):
             raise BadInputError("the body is a form, but Content-Type does not give its boundary")
         return body
-    parts: list[tuple[str, bytes]] = []
-
-    def keep(part: Field | File) -> None:
-        if len(parts) == _MAX_PARTS:
-            raise TooLargeError(f"the form has more than {_MAX_PARTS} fields")
-        if isinstance(part, File):
-            part.file_object.seek(0)
-        content = part.file_object.read() if isinstance(part, File) else part.value
-        parts.append(((part.field_name or b"").decode(errors="replace"), content or b""))
-
-    try:
-        config = {"MAX_MEMORY_FILE_SIZE": sys.maxsize}
-        parser = FormParser("multipart/form-data", keep, keep, boundary=boundary, config=config)
-        parser.write(body)
-        parser.finalize()
-    except FormParserError as error:
-        raise BadInputError(f"the multipart form is malformed: {error}") from error
-
+    parts = _whole_parts(body, boundary)
     names = [name for name, _ in parts]
     if names.count(FIELD) != 1:
         found = [name[:40] for name in names]

@@ -109,9 +109,9 @@ def write_model(path, expression="density = Div(level, white)", metadata=None):
     return path
 
 
-def densecount(*arguments, **options):
+def densecount(*arguments, timeout=300, **options):
     command = [DENSECOUNT, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def wait_for(condition, timeout_s=60):

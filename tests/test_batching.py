@@ -11,18 +11,20 @@ import uvicorn
 from benchmarks.server import free_port
 from densecount import Counter, ModelError
 from service.app import create_app
-from service.batching import Batcher
+from service.batching import Batcher, Job
 from service.settings import Settings
 from tests.helpers import CARD, encode, scene, wait_for
 
 
 class HeldRuntime:
     name, version, card, batch_pixels = "held", "0", CARD, 100_000
+    max_side, on_gpu = 1024, False
 
     def __init__(self):
         self.release, self.batches = threading.Event(), []
 
-    def run(self, batch):
+    def run(self, frames):
+        batch = np.asarray(frames)
         self.batches.append(batch.shape[:3])
         assert self.release.wait(60)
         if (batch == 0).all(axis=(1, 2, 3)).any():
@@ -33,11 +35,14 @@ class HeldRuntime:
 @pytest.fixture
 def held():
     """Submits frames to a batcher whose runtime is busy with a first one."""
-    runtime, batcher = HeldRuntime(), Batcher(3, lambda size: None)
+    runtime = HeldRuntime()
     counter = Counter(runtime)
+    batcher = Batcher([counter], 3, lambda size: None)
 
     def submit(pixels):
-        return batcher.submit(counter, counter.prepare(pixels))
+        job = Job(counter, counter.prepare(pixels))
+        batcher.submit(job)
+        return job.future
 
     submit(scene(8, 8))
     wait_for(lambda: runtime.batches)  # alone: it did not wait for company

@@ -5,15 +5,18 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from benchmarks.server import free_port, listening
 from densecount import Counter
 from tests.helpers import ROOT, encode, scene, wait_for
 
-DOCKERFILE = (ROOT / "Dockerfile").read_text()
+_, *_stages = re.split(r"^FROM \S+ AS (\S+)$", (ROOT / "Dockerfile").read_text(), flags=re.M)
+STAGES = dict(zip(_stages[::2], _stages[1::2], strict=True))
 
 
 def program(name):
@@ -22,22 +25,23 @@ def program(name):
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """The bin folder that the Dockerfile's own RUN line makes from its build context."""
+    """The bin folder that the CPU target's own RUN lines make from the build context."""
     folder = tmp_path_factory.mktemp("image")
     (folder / "source").mkdir()
     for name in re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M):
         copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
         copy(ROOT / name, folder / "source" / name)
-    (command,) = re.findall(r"^RUN python (.+)", DOCKERFILE, re.M)
-    command = re.sub(r"(?<= )/(opt|source)", rf"{folder}/\1", command)
-    subprocess.run(f"{sys.executable} {command}", shell=True, check=True)
+    for line in re.findall(r"^RUN (.+)", STAGES["build-cpu"], re.M):
+        command = re.sub(r"(?<!\S)/(opt|source)", rf"{folder}/\1", line)
+        subprocess.run(re.sub("^python", sys.executable, command), shell=True, check=True)
     shutil.rmtree(folder / "source")
     return folder / "opt/densecount/bin"
 
 
 def test_the_images_commands_serve_without_torch(installed, tmp_path):
     assert not list(installed.parent.glob("lib/*/site-packages/torch"))
-    health, start = map(json.loads, re.findall(r"CMD (\[.+\])", DOCKERFILE))
+    subprocess.run([installed / "pip", "check"], check=True)  # the pins satisfy pyproject.toml
+    health, start = map(json.loads, re.findall(r"CMD (\[.+\])", STAGES["base"]))
     port = free_port()
     env = {"PATH": str(installed), "DENSECOUNT_PORT": str(port), "HOME": str(tmp_path)}
     with listening(start, port, "/readyz", env=env, cwd=tmp_path) as client:
@@ -49,22 +53,61 @@ def test_the_images_commands_serve_without_torch(installed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    ["train --data a --out b", "export people --out a.onnx", "count a.jpg --runtime torch"],
+    ("arguments", "extra"),
+    [
+        ("train --data a --out b", "train"),
+        ("export people --out a.onnx", "train"),
+        ("count a.jpg --runtime torch", "train"),
+        ("engine people", "gpu"),
+    ],
 )
-def test_a_missing_extra_says_what_to_install(installed, tmp_path, arguments):
+def test_a_missing_extra_says_what_to_install(installed, tmp_path, arguments, extra):
     command = [installed / "densecount", *arguments.split()]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     (line,) = done.stderr.splitlines()
-    assert 'pip install ".[train]"' in line
+    assert f'pip install ".[{extra}]"' in line
 
 
-def test_compose_is_valid_unprivileged_and_on_loopback():
-    config = subprocess.check_output([program("docker-compose"), "config"], cwd=ROOT, text=True)
-    services = yaml.safe_load(config)["services"]
+def compose(*options):
+    command = [program("docker-compose"), *options, "config"]
+    services = yaml.safe_load(subprocess.check_output(command, cwd=ROOT, text=True))["services"]
+    for service in services.values():
+        assert all("127.0.0.1" in str(port) for port in service.get("ports", []))
+        if "build" in service:
+            assert re.search(r"^USER [1-9]", STAGES[service["build"]["target"]], re.M)
+            assert service["read_only"]
+    return services
+
+
+def test_the_cpu_stack_is_unprivileged_on_loopback_and_asks_for_no_gpu():
+    services = compose("-f", "docker-compose.cpu.yml")
     assert set(services) == {"densecount", "prometheus"}
-    assert all("127.0.0.1" in str(port) for s in services.values() for port in s["ports"])
-    assert re.search(r"^USER [1-9]", DOCKERFILE, re.M)
+    assert services["densecount"]["build"]["target"] == "cpu"
+    assert "deploy" not in services["densecount"]
+
+
+def test_the_default_stack_builds_engines_on_the_gpu_before_it_serves():
+    services = compose()
+    assert set(services) == {"engine", "densecount", "prometheus"}
+    for name in ("engine", "densecount"):
+        (device,) = services[name]["deploy"]["resources"]["reservations"]["devices"]
+        assert (device["driver"], device["capabilities"]) == ("nvidia", ["gpu"])
+        assert services[name]["build"]["target"] == "gpu"
+        assert "/engines" in str(services[name]["volumes"])
+    waits_for = services["densecount"]["depends_on"]["engine"]
+    assert waits_for["condition"] == "service_completed_successfully"
+    assert "DENSECOUNT_ENGINES=/engines " in STAGES["gpu"]
+
+
+def test_the_gpu_image_pins_all_it_needs_and_one_onnx_runtime():
+    lines = (ROOT / "deploy/requirements-gpu.txt").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    assert "onnxruntime" not in pins
+    pins["onnxruntime"] = pins["onnxruntime-gpu"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for need in map(Requirement, project["dependencies"] + project["optional-dependencies"]["gpu"]):
+        assert pins[need.name] in need.specifier
+    assert all("--no-deps" in line for line in re.findall("pip install.+", STAGES["build-gpu"]))
 
 
 def test_prometheus_scrapes_the_service(client, tmp_path):

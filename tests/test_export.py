@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from densecount import Counter, ModelError, frames
 from densecount.errors import DataError
-from densecount.runtimes import find_model, open_runtime
+from densecount.runtimes import find_model
+from densecount.selection import open_runtime
 from export import exporter
 from export.rounding import LEVELS, round_kernel
 from tests.helpers import ROOT, densecount

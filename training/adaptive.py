@@ -1,11 +1,12 @@
 """Adaptive dilated convolution (ADSCNet; Bai et al., CVPR 2020)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-ONNX_DOMAIN = "densecount"
-ONNX_OP = "AdaptiveDilatedConv"
+from densecount.runtimes import ADAPTIVE_DOMAIN, ADAPTIVE_OP
 
 
 def adaptive_conv2d(x: Tensor, rate: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -41,16 +42,17 @@ class AdaptiveDilatedConv2d(nn.Module):
         # Start as a fixed dilation: at rate 0 the ReLU would pass no gradient.
         nn.init.zeros_(self.rate.weight)
         self.rate.bias = nn.Parameter(torch.tensor([initial_rate]))
+        self.convolve: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor] = adaptive_conv2d
 
     def forward(self, x: Tensor) -> Tensor:
         rate = F.relu(self.rate(x))
         if torch.onnx.is_in_onnx_export():
             return torch.onnx.ops.symbolic(
-                f"{ONNX_DOMAIN}::{ONNX_OP}",
-                (x, rate, self.weight, self.bias),
-                {"plugin_namespace": ONNX_DOMAIN, "aot": 1},  # how TensorRT matches a plugin
+                f"{ADAPTIVE_DOMAIN}::{ADAPTIVE_OP}",
+                (x, rate.float(), self.weight, self.bias),
+                {"plugin_namespace": ADAPTIVE_DOMAIN, "aot": 1},  # how TensorRT matches a plugin
                 dtype=x.dtype,
                 shape=(x.shape[0], self.weight.shape[0], x.shape[2], x.shape[3]),
                 version=1,
             )
-        return adaptive_conv2d(x, rate, self.weight, self.bias)
+        return self.convolve(x, rate, self.weight, self.bias)

@@ -58,19 +58,17 @@ class Backbone(nn.Module):
 
     def encode(self, pixels: Tensor) -> Tensor:
         """The latent map [N, latent_channels, ceil(H / 8), ceil(W / 8)]."""
-        x = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
+        # The cast comes first: it is all that TensorRT can do with uint8.
+        x = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) / self.std
         return self._light(x) if self.architecture.layout == "light" else self._paper(x)
 
     def decode(self, latent: Tensor) -> Tensor:
         scores: Tensor = self.output(self.fuse(latent))
         return scores.float()
 
-    def _features(self, x: Tensor) -> list[Tensor]:
-        return [maps.float() for maps in self.trunk(x.to(next(self.trunk.parameters()).dtype))]
-
     def _light(self, x: Tensor) -> Tensor:
         """The dilated layers run at stride 16, where they cost a quarter."""
-        fine, coarse = self._features(x)
+        fine, coarse = self.trunk(x)
         fine, coarse = self.fine(fine), self.coarse(coarse)
         for layer in self.context:
             coarse = coarse + layer(coarse)
@@ -83,7 +81,7 @@ class Backbone(nn.Module):
         # VGG drops an odd last row, and HRNet cannot add its branches after one.
         unit = max(TRUNK_STRIDES[self.architecture.layout])
         rows, columns = ((side + unit - 1) // unit * unit for side in (height, width))
-        features = self._features(F.pad(x, (0, columns - width, 0, rows - height)))
+        features = list(self.trunk(F.pad(x, (0, columns - width, 0, rows - height))))
         if len(features) == 3:  # strides 4, 8 and 16
             features[0] = F.avg_pool2d(features[0], 2)
             features[2] = F.interpolate(features[2], scale_factor=2, mode="bilinear")

@@ -37,12 +37,13 @@ class VariationalAttention(nn.Module):
             nn.init.zeros_(weight)  # the prior's variance, and every gate at 1
 
     def forward(self, latent: Tensor) -> Posterior:
-        pooled = latent.mean(dim=(2, 3))
+        pooled = latent.float().mean(dim=(2, 3)).to(latent.dtype)  # an FP16 sum could overflow
         mean, log_variance = self.mean(pooled).float(), self.log_variance(pooled).float()
         sample = (
             mean + (0.5 * log_variance).exp() * torch.randn_like(mean) if self.training else mean
         )
-        return Posterior(mean, log_variance, sample, 2 * self.gates(sample).sigmoid())
+        gates = 2 * self.gates(sample.to(latent.dtype)).sigmoid()
+        return Posterior(mean, log_variance, sample, gates)
 
 
 def divergence(mean: Tensor, log_variance: Tensor, centre: Tensor, log_prior: Tensor) -> Tensor:

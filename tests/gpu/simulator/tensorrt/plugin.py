@@ -1,0 +1,3 @@
+"""NVIDIA's own Python layer for plugins."""
+
+from tensorrt_lean.plugin import *  # noqa: F403
