@@ -41,7 +41,7 @@ class Tiles(NamedTuple):
     @property
     def options(self) -> dict[str, int]:
         # One stage: more would copy every gathered corner through shared memory.
-        return {"num_warps": self.warps, "num_stages": 1}
+        return {"num_warps": self.warps, "num_stages": 1, "enable_fp_fusion": True}
 
 
 @triton.jit

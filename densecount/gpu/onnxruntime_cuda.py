@@ -26,6 +26,7 @@ def load_provider() -> None:
     onnxruntime = import_onnxruntime()
     if PROVIDER not in onnxruntime.get_available_providers():
         raise NotInstalledError("it needs the package onnxruntime-gpu in place of onnxruntime")
+    onnxruntime.set_default_logger_severity(4)  # a failure to load is raised, not logged
     onnxruntime.preload_dlls()  # CUDA and cuDNN, from NVIDIA's wheels
 
 
@@ -42,7 +43,10 @@ class OnnxRuntimeCuda(GpuRuntime):
     def _open(self) -> Any:
         session = open_session(self._content, (PROVIDER, _OPTIONS))
         if PROVIDER not in session.get_providers():  # it only logs that, and uses the CPU
-            raise ModelError("ONNX Runtime could not load its CUDA provider")
+            raise ModelError(
+                "ONNX Runtime could not load its CUDA provider, which needs a CUDA 13 driver "
+                'and pip install "onnxruntime-gpu[cuda,cudnn]"'
+            )
         return session
 
     def _run_fixed(self, shape: Shape, frames: Frames) -> Density:
