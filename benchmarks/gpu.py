@@ -16,7 +16,7 @@ import typer
 from torch import Tensor, nn
 from torchvision.ops import deform_conv2d
 from triton.runtime.errors import OutOfResources
-from triton.testing import do_bench_cudagraph
+from triton.testing import do_bench, do_bench_cudagraph
 
 from benchmarks import csrnet
 from benchmarks.load import SIZE, jpegs, rate, requests_per_second
@@ -63,7 +63,10 @@ def deformable(x: Tensor, rate: Tensor, weight: Tensor, bias: Tensor) -> Callabl
 
 
 def kernel_table() -> None:
-    print("\n| Layer, FP16 | Plugin's PTX, µs | `grid_sample` | `deform_conv2d` |\n" + "|---" * 4)
+    print(
+        "\n| Layer, FP16 | Plugin's PTX, µs | `grid_sample` | `deform_conv2d`, no graph |\n"
+        + "|---" * 4
+    )
     for shape in LAYERS:
         layer = random_layer(*shape)
         x, dilation, weight, bias = layer
@@ -74,7 +77,8 @@ def kernel_table() -> None:
             min(
                 microseconds(partial(adaptive_conv2d, *it)) for it in (layer, channels_last(layer))
             ),
-            microseconds(deformable(*layer)),
+            # Some torchvision releases launch it on the default stream, which a graph would miss.
+            1000 * do_bench(deformable(*layer), return_mode="median"),
         )
         cells = " | ".join(f"{peer:.1f} ({peer / ours:.1f}x)" for peer in peers)
         print(f"| {shape} | {ours:.1f} | {cells} |")

@@ -51,6 +51,6 @@ def _answers(client: httpx.Client, path: str) -> bool:
 @contextmanager
 def serving(*options: str, **popen: Any) -> Iterator[httpx.Client]:
     port = free_port()
-    command = [DENSECOUNT, "serve", "--port", str(port), *options]
+    command = [sys.executable, "-m", "densecount", "serve", "--port", str(port), *options]
     with listening(command, port, "/readyz", **popen) as client:
         yield client

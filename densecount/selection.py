@@ -53,10 +53,13 @@ def open_for_gpu(path: Path) -> OnnxRuntime:
 
 
 def _checked(reference: Runtime, runtime: Runtime) -> Runtime:
-    """Compares both of a GPU runtime's paths: a prepared shape, and another."""
+    """Compares a GPU runtime's paths: a prepared size in batches of 4 and 1, and another size."""
     card = reference.card
-    sizes = (fitted_size(*size, card.max_side, card.stride) for size in ((640, 360), (200, 136)))
-    check_parity(reference, runtime, crowd_batches((1, h, w) for w, h in sizes), "fp16")
+    shapes = (
+        (batch, *fitted_size(width, height, card.max_side, card.stride)[::-1])
+        for batch, width, height in ((5, 640, 360), (1, 200, 136))
+    )
+    check_parity(reference, runtime, crowd_batches(shapes), "fp16")
     return runtime
 
 

@@ -23,7 +23,7 @@ GENERAL_SIDE = 2048  # scratch memory for the largest frame is always held
 def verify(engine: EngineFile, reference: OnnxRuntime) -> float:
     """Run every plan; return the largest difference from ONNX Runtime's count, in objects."""
     stride, side = reference.card.stride, engine.manifest.max_side
-    general = [(1, stride, stride), (1, 17 * stride, side), (1, side, 25 * stride)]
+    general = [(1, stride, stride), (1, 17 * stride, side), (1, side, side)]
     shapes = [*engine.manifest.shapes, *general]
     return check_parity(reference, TensorRT(engine), crowd_batches(shapes), "fp16")
 

@@ -15,7 +15,7 @@ from densecount.runtimes import Density
 
 logger = logging.getLogger("uvicorn.error")
 
-PROBE_EVERY_S = 5.0
+PROBE_EVERY_S, GPU_SILENCE_S = 5.0, 60.0
 _PROBE = [np.zeros((64, 64, 3), np.uint8)]
 
 
@@ -42,6 +42,7 @@ class Batcher:
         self._max_batch, self._on_batch = max_batch, on_batch
         self._on_gpu = [counter for counter in counters if counter.runtime.on_gpu]
         self._gpu_failure: str | None = None
+        self._probed = time.monotonic()
         self._jobs: list[Job] = []
         self._changed = threading.Condition()
         self._closed = False
@@ -51,7 +52,11 @@ class Batcher:
     @property
     def failure(self) -> str | None:
         """Why nothing can be counted any more."""
-        return self._gpu_failure if self._thread.is_alive() else "the inference thread has stopped"
+        if not self._thread.is_alive():
+            return "the inference thread has stopped"
+        if self._on_gpu and time.monotonic() - self._probed > GPU_SILENCE_S:
+            return f"the GPU has not answered for {GPU_SILENCE_S:g} s"
+        return self._gpu_failure
 
     def submit(self, job: Job) -> None:
         with self._changed:
@@ -68,13 +73,12 @@ class Batcher:
         self._thread.join()
 
     def _work(self) -> None:
-        probed = time.monotonic()
         while self._jobs or not self._closed:
             if batch := [job for job in self._take() if job.future.set_running_or_notify_cancel()]:
                 self._run(batch)
-            if time.monotonic() - probed >= PROBE_EVERY_S:
+            if time.monotonic() - self._probed >= PROBE_EVERY_S:
                 self._probe()
-                probed = time.monotonic()
+                self._probed = time.monotonic()
 
     def _probe(self) -> None:
         """A lost GPU shows only when it is used, and an idle service must notice too."""

@@ -1,11 +1,12 @@
 """Reading a request's query and image, within limits and in memory: no frame touches the disk."""
 
 import asyncio
+from email.message import Message
 from functools import lru_cache
 from typing import TypeVar
 
 from fastapi import HTTPException, Request
-from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
+from multipart import MultipartError, MultipartSegment, PushMultipartParser
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect
@@ -67,7 +68,9 @@ def _whole_parts(body: bytes, boundary: str) -> list[tuple[str, bytes]]:
     parts: list[tuple[str, bytes]] = []
     name, chunks = "", list[bytes]()
     try:
-        parser = PushMultipartParser(boundary)
+        parser = PushMultipartParser(
+            boundary, header_charset="latin-1"
+        )  # file names may be any bytes
         for event in parser.parse(body):
             if isinstance(event, MultipartSegment):
                 if len(parts) == _MAX_PARTS:
@@ -86,8 +89,9 @@ def _whole_parts(body: bytes, boundary: str) -> list[tuple[str, bytes]]:
 
 def extract_image(body: bytes, content_type: str) -> bytes:
     """The form's `image` field, or else the whole body."""
-    kind, options = parse_options_header(content_type)
-    boundary = options.get("boundary")
+    header = Message()  # which, unlike multipart's own parser, takes an unquoted = in the boundary
+    header["Content-Type"] = content_type
+    kind, boundary = header.get_content_type(), header.get_boundary()
     if kind != "multipart/form-data" or not boundary or f"--{boundary}".encode() not in body:
         if body.startswith(b"--"):
             raise BadInputError("the body is a form, but Content-Type does not give its boundary")

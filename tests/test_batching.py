@@ -86,6 +86,19 @@ def test_a_cancelled_frame_is_not_run(held):
     assert runtime.batches == [(1, 8, 8), (1, 24, 24)]
 
 
+def test_a_gpu_that_never_answers_is_a_failure(monkeypatch):
+    monkeypatch.setattr("service.batching.PROBE_EVERY_S", 0.01)
+    runtime = HeldRuntime()
+    runtime.on_gpu = True
+    batcher = Batcher([Counter(runtime)], 3, lambda size: None)
+    wait_for(lambda: runtime.batches)
+    assert batcher.failure is None
+    monkeypatch.setattr("service.batching.GPU_SILENCE_S", 0.05)
+    assert "has not answered" in wait_for(lambda: batcher.failure)
+    runtime.release.set()
+    batcher.close()
+
+
 def test_a_full_queue_refuses_more_while_health_and_metrics_answer():
     runtime, port, image = HeldRuntime(), free_port(), encode(scene())
     app = create_app([Counter(runtime)], Settings(queue_size=4))

@@ -128,6 +128,15 @@ def test_bad_input_gets_a_4xx_with_the_cause(client, query, sent, code, cause):
     assert cause in response.json()["detail"]
 
 
+@pytest.mark.parametrize("boundary", ["----=_Part_0_1.2", "===123===", "a/b"])
+def test_a_hand_written_form_is_read(client, boundary):
+    head = f'--{boundary}\r\nContent-Disposition: form-data; name="image"; filename="Straße.jpg"'
+    body = head.encode("latin-1") + b"\r\n\r\n" + IMAGE + f"\r\n--{boundary}--\r\n".encode()
+    headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+    count = client.post("/count", content=body, headers=headers).json()["count"]
+    assert count == client.post("/count", content=IMAGE).json()["count"]
+
+
 def test_concurrent_clients_each_get_their_own_map(client):
     images = [encode(scene(160 + 8 * (seed % 2), 120, seed)) for seed in range(24)]
 

@@ -1,5 +1,6 @@
 """ONNX Runtime's CUDA provider, from the onnxruntime-gpu package."""
 
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ def load_provider() -> None:
     if PROVIDER not in onnxruntime.get_available_providers():
         raise NotInstalledError("it needs the package onnxruntime-gpu in place of onnxruntime")
     onnxruntime.set_default_logger_severity(4)  # a failure to load is raised, not logged
-    onnxruntime.preload_dlls()  # CUDA and cuDNN, from NVIDIA's wheels
+    with redirect_stdout(None):  # where it lists what is missing
+        onnxruntime.preload_dlls()  # CUDA and cuDNN, from NVIDIA's wheels
 
 
 class OnnxRuntimeCuda(GpuRuntime):
