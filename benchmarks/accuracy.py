@@ -15,6 +15,7 @@ from densecount import Result
 from densecount.card import Accuracy
 from training import datasets
 from training.evaluation import region_counts, summarise
+from training.samples import Sample, by_domain
 
 
 def count_over_http(client: httpx.Client, image: Path) -> Result:
@@ -23,7 +24,7 @@ def count_over_http(client: httpx.Client, image: Path) -> Result:
     return Result(body["count"], density, body["faults"], **body["image"])
 
 
-def measure(client: httpx.Client, samples: Iterable[datasets.Sample]) -> Accuracy:
+def measure(client: httpx.Client, samples: Iterable[Sample]) -> Accuracy:
     return summarise(region_counts(count_over_http(client, s.image), s) for s in samples)
 
 
@@ -31,7 +32,7 @@ def main(data: list[Path], model: str = "people") -> None:
     with serving("--model", model) as client:
         print("| Test set | Images | Mean count | MAE | RMSE | NAE | Bias | GAME(1), (2), (3) |")
         print("|---" * 8 + "|")
-        for domain, samples in datasets.by_domain(datasets.read(data, "test")).items():
+        for domain, samples in by_domain(datasets.read(data, "test")).items():
             a = measure(client, samples)
             assert not a.uncounted, f"{a.uncounted} images of {domain} got no count"
             nae = "" if a.nae is None else f"{a.nae:.3f}"

@@ -25,7 +25,12 @@ MaxSide = Annotated[
     int | None, Option(min=MIN_SIDE, max=MAX_SIDE, help="The longest side that the model sees.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
-Data = Annotated[list[Path], Option(help="One or more data sets.", metavar="PATH...")]
+Data = Annotated[
+    list[Path], Option(help="Folders of labelled images, or label files.", metavar="PATH...")
+]
+Labels = Annotated[
+    list[str] | None, Option("--label", help="A class of the labels to count; repeat for several.")
+]
 
 
 @app.callback(invoke_without_command=True)
@@ -104,6 +109,10 @@ def train(
         list[Path] | None,
         Option(help="Folders or videos of frames to learn from without labels.", metavar="PATH..."),
     ] = None,
+    objects: Annotated[
+        str | None, Option(help="What the model will count, such as vehicles or bicycles.")
+    ] = None,
+    labels: Labels = None,
     labelled_share: Annotated[
         float | None, Option(help="Keep the labels of only this share of the training images.")
     ] = None,
@@ -115,13 +124,12 @@ def train(
     from rich.progress import Progress
 
     with needs_extra("train"):
-        from training import parallel
-        from training.recipe import load_recipe
+        from training import outcome, parallel, run
         from training.trainer import Trainer
 
-    name = recipe or ("finetune" if start_from else "people")
-    settings = load_recipe(
-        name, minutes=minutes, steps=steps, seed=seed, labelled_share=labelled_share
+    changes = {"minutes": minutes, "steps": steps, "seed": seed, "labelled_share": labelled_share}
+    settings = run.recipe_for(
+        out, recipe, bool(start_from), objects=objects, labels=labels or None, **changes
     )
     parent = find_model(start_from, CHECKPOINT) if start_from else None
     with parallel.process_group():
@@ -129,16 +137,23 @@ def train(
         with Progress(disable=parallel.rank() > 0) as progress:
             best = trainer.train(progress)
         if parallel.rank() == 0:
-            print(f"best checkpoint: {best}")
+            if parent:
+                held_out = trainer.corpus.validation
+                print(f"\n{outcome.before_and_after(parent, best, trainer.card, held_out)}\n")
+            print(outcome.next_steps(best, trainer.card))
 
 
 @app.command()
 def evaluate(
-    path: Annotated[Path, Argument(help="A data set, or one split of it.")],
+    path: Annotated[Path, Argument(help="A folder of labelled images, or a label file.")],
     model: Model = "people",
     split: Annotated[
         Literal["train", "val", "test"] | None,
-        Option(help="val is the part of train that training holds out.", show_default="test"),
+        Option(help="val is what training holds out.", show_default="test; else val; else all"),
+    ] = None,
+    labels: Labels = None,
+    report: Annotated[
+        Path | None, Option(help="Write an HTML page with a plot and the worst frames.")
     ] = None,
     runtime: Runtime = "auto",
     as_json: AsJson = False,
@@ -148,14 +163,21 @@ def evaluate(
     from rich.console import Console
     from rich.progress import track
 
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter("it must end in .html", param_hint="--report")
     with needs_extra("train"):
-        from training import datasets, evaluation
+        from training import breakdown, datasets, evaluation, html_report, run
 
-    samples = datasets.read([path], split or datasets.split_named_by(path) or "test")
+    counter = Counter(model, runtime)
+    recipe = run.recipe_of(Path(model), counter.card, labels)
+    samples = datasets.for_evaluation(path, split, recipe)
     console = Console(stderr=True)
     shown = track(samples, "counting", console=console, disable=not console.is_terminal)
-    accuracy = evaluation.evaluate(Counter(model, runtime), shown, max_side)
-    print(accuracy.model_dump_json() if as_json else evaluation.as_table(accuracy))
+    measured = evaluation.measure(counter, shown, max_side)
+    accuracy = breakdown.break_down(measured)
+    print(accuracy.model_dump_json() if as_json else breakdown.as_text(accuracy))
+    if report:
+        html_report.write_report(report, counter, measured, accuracy, max_side)
 
 
 @app.command()

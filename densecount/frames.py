@@ -21,23 +21,27 @@ SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp",
 MAX_PIXELS = 50_000_000  # an 8K frame has 33 million
 MIN_SIDE, MAX_SIDE = 64, 4096  # the range of max_side, which bounds a model's time and memory
 
+# By EXIF orientation: whether to transpose the stored pixels, then mirror them, then upend them.
+_TURNS = {2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0), 6: (1, 1, 0), 7: (1, 1, 1)}
+_TURNS |= {8: (1, 0, 1)}
 _LOST_DATA = re.compile("premature end|bad huffman|bad arithmetic|instead of rst", re.IGNORECASE)
 
 
-def decode(data: bytes | bytearray | memoryview) -> Pixels:
+def decode(data: bytes | bytearray | memoryview, max_pixels: int = MAX_PIXELS) -> Pixels:
     """Decode an image and apply its EXIF orientation."""
     if not data:
         raise BadInputError("the image is empty (0 bytes)")
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:  # only the header has been read
+            if image.width * image.height > max_pixels:  # only the header has been read
                 raise Image.DecompressionBombError
             is_jpeg = image.format in ("JPEG", "MPO")
-            return _upright(_jpeg_to_rgb(image, data) if is_jpeg else _to_rgb(image), image)
+            pixels = _jpeg_to_rgb(image, data) if is_jpeg else _to_rgb(image)
+            return upright(pixels, turn_of(image))
     except BadInputError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise TooLargeError(f"the image has more than {MAX_PIXELS:,} pixels") from error
+        raise TooLargeError(f"the image has more than {max_pixels:,} pixels") from error
     except UnidentifiedImageError as error:
         raise UnsupportedFormatError("not a JPEG, PNG, WebP, BMP or TIFF image") from error
     except Exception as error:  # Pillow's decoders raise many types
@@ -59,16 +63,21 @@ def _jpeg_to_rgb(image: Image.Image, data: bytes | bytearray | memoryview) -> Pi
     return pixels
 
 
-def _upright(pixels: Pixels, image: Image.Image) -> Pixels:
-    """ImageOps.exif_transpose also rewrites the other tags, and fails on sloppy ones."""
+def turn_of(image: Image.Image) -> tuple[int, int, int]:
+    """(transpose, mirror, upend). ImageOps.exif_transpose fails on sloppy tags."""
     try:
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), (0, 0, 0))
     except SyntaxError:  # no readable EXIF, so viewers show it as stored
-        return pixels
-    if orientation in (5, 6, 7, 8):
+        return 0, 0, 0
+
+
+def upright(pixels: Pixels, turn: tuple[int, int, int]) -> Pixels:
+    transpose, mirror, upend = turn
+    if transpose:
         pixels = np.asarray(cv2.transpose(pixels), np.uint8)
-    flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation or 1)  # 1 mirrors, 0 upends
-    return pixels if flip is None else np.asarray(cv2.flip(pixels, flip), np.uint8)
+    if mirror or upend:
+        pixels = np.asarray(cv2.flip(pixels, -1 if mirror and upend else mirror), np.uint8)
+    return pixels
 
 
 def _to_rgb(image: Image.Image) -> Pixels:
@@ -83,17 +92,17 @@ def _to_rgb(image: Image.Image) -> Pixels:
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def load(source: ImageSource) -> Pixels:
+def load(source: ImageSource, max_pixels: int = MAX_PIXELS) -> Pixels:
     """Pixels from a path, from encoded bytes, or from an RGB or grey uint8 array."""
     if isinstance(source, str | os.PathLike):
         try:
-            return decode(Path(source).read_bytes())
+            return decode(Path(source).read_bytes(), max_pixels)
         except OSError as error:
             raise BadInputError(f"{source}: {error.strerror}") from error
         except BadInputError as error:
             raise type(error)(f"{source}: {error}") from error
     if isinstance(source, bytes | bytearray | memoryview):
-        return decode(source)
+        return decode(source, max_pixels)
     if not isinstance(source, np.ndarray):
         raise BadInputError(f"expected a path, bytes or an array, not {type(source).__name__}")
     pixels = np.dstack([source] * 3) if source.ndim == 2 else source

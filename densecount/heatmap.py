@@ -10,8 +10,8 @@ from densecount.runtimes import Density
 FULL_SCALE = 0.5  # objects per cell. Fixed, so that a colour means the same in every frame.
 
 
-def heatmap_png(pixels: Pixels, density: Density | None) -> bytes:
-    """A PNG of the frame's size; the bare frame if there is no map."""
+def heatmap_bgr(pixels: Pixels, density: Density | None) -> Pixels:
+    """A picture of the frame's size, in OpenCV's order; the bare frame if there is no map."""
     picture = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     if density is not None:
         levels = (255 * np.sqrt(np.minimum(density / FULL_SCALE, 1))).astype(np.uint8)
@@ -19,7 +19,11 @@ def heatmap_png(pixels: Pixels, density: Density | None) -> bytes:
         opacity = np.minimum(spread * np.float32(1 / 100), np.float32(0.65))
         colours = cv2.applyColorMap(spread, cv2.COLORMAP_TURBO)
         picture = cv2.blendLinear(colours, picture, opacity, 1 - opacity)
-    return cv2.imencode(".png", picture)[1].tobytes()
+    return np.asarray(picture, np.uint8)
+
+
+def heatmap_png(pixels: Pixels, density: Density | None) -> bytes:
+    return cv2.imencode(".png", heatmap_bgr(pixels, density))[1].tobytes()
 
 
 def dilation_png(pixels: Pixels, dilation: NDArray[np.float32]) -> bytes:

@@ -19,8 +19,8 @@ from training import datasets, run
 from training.checkpoints import load_checkpoint
 from training.crops import Crops
 from training.evaluation import evaluate_domains
-from training.recipe import load_recipe
 from training.runtime import TorchRuntime
+from training.samples import by_domain
 
 _CALIBRATION_CROPS = 128
 _CHECKED_PER_DOMAIN = 4
@@ -44,14 +44,12 @@ def export(checkpoint: str, out: Path, precision: Precision, data: Sequence[Path
 
     network, card = load_checkpoint(path)
     settings = run.read_settings(path.parent)
-    recipe = settings.recipe if settings else load_recipe("people")
-    recipe = recipe.inherit(network.architecture, card)
-    if not data and settings and all(folder.is_dir() for folder in settings.data):
+    recipe = run.recipe_of(path, card).inherit(network.architecture, card)
+    if not data and settings and all(source.exists() for source in settings.data):
         data = settings.data
     if precision == "int8" and not data:
         raise DataError("INT8 is calibrated on training images: pass --data")
-    samples = datasets.read(data, "train")
-    training, validation = datasets.cut_validation(samples, recipe.validation_share)
+    training, validation = datasets.for_training(data, recipe)
 
     if precision == "int8":
         source = Crops(training, recipe, cache_bytes=0)
@@ -64,11 +62,9 @@ def export(checkpoint: str, out: Path, precision: Precision, data: Sequence[Path
     card = card.model_copy(update={"precision": precision})
     counter = Counter(OnnxRuntime(_serialise(model, card), out))
     checked = [
-        sample
-        for group in datasets.by_domain(validation).values()
-        for sample in group[:_CHECKED_PER_DOMAIN]
+        sample for group in by_domain(validation).values() for sample in group[:_CHECKED_PER_DOMAIN]
     ]
-    real = (counter.prepare(sample.image).pixels[None].copy() for sample in checked)
+    real = (counter.prepare(sample.load()).pixels[None].copy() for sample in checked)
     # Drawings lie outside the ranges that INT8 was calibrated for.
     batches = itertools.chain(crowd_batches(() if precision == "int8" else _UNSEEN_SHAPES), real)
     try:

@@ -5,6 +5,9 @@ from scipy.io import savemat
 from densecount.errors import DataError
 from tests.helpers import encode, scene, write_brt
 from training import datasets
+from training.holdout import cut_validation
+from training.labels.known_sets import sources_of
+from training.samples import by_domain
 
 
 @pytest.mark.parametrize(
@@ -18,7 +21,7 @@ from training import datasets
     ],
 )
 def test_real_sets_are_recognised(shared, path, split, sizes):
-    groups = datasets.by_domain(datasets.read([shared / "data" / path], split))
+    groups = by_domain(datasets.read([shared / "data" / path], split))
     assert {domain: len(group) for domain, group in groups.items()} == sizes
 
 
@@ -32,7 +35,7 @@ def test_shanghaitech_points_are_x_then_y(shared):
 def test_brt_is_credited_by_its_file_names(tmp_path):
     for path in list(write_brt(tmp_path, 1).glob("train/*/0.*")):
         path.rename(path.with_stem("1-20170419093122"))
-    (source,) = datasets.sources_of(datasets.read([tmp_path], "train"))
+    (source,) = sources_of(datasets.read([tmp_path], "train"))
     assert (source.name, source.credit[:4]) == ("beijing-brt", "Ding")
 
 
@@ -78,7 +81,7 @@ def test_a_test_folder_is_never_trained_on(dots):
 
 def test_validation_is_a_fixed_part_of_the_training_split(dots):
     samples = datasets.read([dots], "train")
-    training, validation = datasets.cut_validation(samples, 0.25)
+    training, validation = cut_validation(samples, 0.25)
     assert (len(training), len(validation)) == (12, 4)
     assert set(training) | set(validation) == set(samples)
-    assert datasets.cut_validation(samples[::-1], 0.25)[1] == validation
+    assert cut_validation(samples[::-1], 0.25)[1] == validation

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from densecount import Result
 from densecount.errors import DataError
-from training.datasets import Sample
 from training.evaluation import region_counts, summarise
+from training.samples import Sample
 
 
 def pair(density, points, mask=None):

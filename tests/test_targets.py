@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from tests.helpers import TINY, encode
 from training.crops import Crops
-from training.datasets import Sample
 from training.losses import poisson_loss
+from training.samples import Sample
 from training.targets import density_target
 
 

@@ -4,15 +4,14 @@ import pytest
 
 from densecount.errors import DataError, DensecountError
 from tests.helpers import TINY, densecount, encode, scene, state_of, tiny, write_recipe
-from training import unlabelled
 from training.corpus import Corpus
 from training.unlabelled import read_unlabelled
 
 
 def write_video(path, pictures, rotation=0):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("mpeg4", rate=25)
-        stream.height, stream.width = pictures[0].shape[:2]
+        height, width = pictures[0].shape[:2]
+        stream = container.add_stream("mpeg4", rate=25, height=height, width=width)
         stream.set_display_rotation(rotation)
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
@@ -21,7 +20,7 @@ def write_video(path, pictures, rotation=0):
 
 
 def test_a_long_video_is_sampled_evenly_and_shrunk(tmp_path, monkeypatch):
-    monkeypatch.setattr(unlabelled, "VIDEO_FRAMES", 8)
+    monkeypatch.setattr("training.video.MOST_FRAMES", 8)
     fade = [np.full((96, 256, 3), 5 * number, np.uint8) for number in range(50)]
     pictures = [s.load() for s in read_unlabelled([write_video(tmp_path / "a.mp4", fade)], 128)]
     assert pictures[0].shape == (48, 128, 3)

@@ -12,8 +12,9 @@ from densecount.errors import DataError
 from densecount.runtimes import Density, usable_cores
 from training import datasets
 from training.architecture import STRIDE
-from training.datasets import NO_POINTS, Sample
+from training.labels.known_sets import sources_of
 from training.recipe import Recipe
+from training.samples import NO_POINTS, Sample, by_domain, check_points
 from training.targets import clamp, density_target
 from training.unlabelled import UNLABELLED, read_unlabelled
 
@@ -22,7 +23,7 @@ def _hide_labels(samples: Sequence[Sample], share: float) -> tuple[list[Sample],
     """(labelled, unlabelled). The samples are in the order of their names' hashes: a fair draw."""
     labelled: list[Sample] = []
     hidden: list[Sample] = []
-    for group in datasets.by_domain(samples).values():
+    for group in by_domain(samples).values():
         kept = max(1, round(share * len(group)))
         labelled += group[:kept]
         hidden += [
@@ -33,16 +34,17 @@ def _hide_labels(samples: Sequence[Sample], share: float) -> tuple[list[Sample],
 
 def _checked_size(sample: Sample) -> tuple[int, int]:
     height, width = sample.load().shape[:2]
-    datasets.check_points(sample, width, height)
+    check_points(sample, width, height)
     return width, height
 
 
 class Corpus:
     def __init__(self, recipe: Recipe, data: Sequence[Path], unlabelled: Sequence[Path]) -> None:
         self._recipe = recipe
-        samples = datasets.read(data, "train")
-        self.sources = datasets.sources_of(samples)
-        training, self.validation = datasets.cut_validation(samples, recipe.validation_share)
+        training, self.validation = datasets.for_training(data, recipe)
+        self.sources = sources_of(training + self.validation)
+        named = {sample.objects for sample in training if len(sample.points)}
+        self.objects = named.pop() if len(named) == 1 else None  # if the classes' names tell
         self.training, self.unlabelled = _hide_labels(training, recipe.labelled_share)
         if not any(len(sample.points) for sample in self.training):
             raise DataError("the training data has no labelled objects")
@@ -57,6 +59,14 @@ class Corpus:
         everything = self.training + self.validation + self.unlabelled
         with ThreadPoolExecutor(usable_cores()) as pool:
             self._sizes = dict(zip(everything, pool.map(_checked_size, everything), strict=True))
+
+    def describe(self, objects: str) -> str:
+        counts = [len(sample.points) for sample in self.training]
+        return (
+            f"training on {len(counts)} labelled and {len(self.unlabelled)} unlabelled images; "
+            f"the labels mark {sum(counts)} {objects}, and {counts.count(0)} images as empty; "
+            f"{len(self.validation)} more are held out"
+        )
 
     def fingerprint(self) -> str:
         """Changes with the images' names and their labels."""

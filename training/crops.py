@@ -17,8 +17,8 @@ from densecount.frames import Pixels
 from densecount.runtimes import Density, usable_cores
 from training import parallel
 from training.architecture import STRIDE
-from training.datasets import Points, Sample, by_domain
 from training.recipe import Recipe
+from training.samples import Points, Sample, by_domain
 from training.targets import clamp, density_target
 
 _CACHE_BYTES = 3 * 2**30  # decoded images, over all processes

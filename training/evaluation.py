@@ -1,6 +1,7 @@
 """Measuring a model's error through the path that serves."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,13 +10,26 @@ from numpy.typing import NDArray
 from densecount import Counter, Result
 from densecount.card import Accuracy
 from densecount.errors import DataError
-from training.datasets import Sample, by_domain, check_points
+from training.samples import Sample, by_domain, check_points
 from training.targets import clamp
 
 GAME_LEVELS = 3
 _GRID = 2**GAME_LEVELS
 
 Regions = NDArray[np.float64]  # [8, 8] counts in equal parts of a frame
+
+
+class Measured(NamedTuple):
+    sample: Sample
+    regions: tuple[Regions, Regions] | None  # predicted and true; None for a frame with a fault
+
+    @property
+    def predicted(self) -> float:
+        return float(self.regions[0].sum()) if self.regions else np.nan
+
+    @property
+    def true(self) -> float:
+        return float(self.regions[1].sum()) if self.regions else np.nan
 
 
 def _overlap(cells: int) -> NDArray[np.float64]:
@@ -64,22 +78,15 @@ def summarise(pairs: Iterable[tuple[Regions, Regions] | None]) -> Accuracy:
     )
 
 
+def measure(
+    counter: Counter, samples: Iterable[Sample], max_side: int | None = None
+) -> list[Measured]:
+    return [Measured(s, region_counts(counter.count(s.load(), max_side), s)) for s in samples]
+
+
 def evaluate(counter: Counter, samples: Iterable[Sample], max_side: int | None = None) -> Accuracy:
-    return summarise(region_counts(counter.count(s.image, max_side), s) for s in samples)
+    return summarise(frame.regions for frame in measure(counter, samples, max_side))
 
 
 def evaluate_domains(counter: Counter, samples: Iterable[Sample]) -> dict[str, Accuracy]:
     return {domain: evaluate(counter, group) for domain, group in by_domain(samples).items()}
-
-
-def as_table(accuracy: Accuracy) -> str:
-    rows = {
-        "images": str(accuracy.images),
-        "uncounted": str(accuracy.uncounted),
-        "mean count": f"{accuracy.mean_count:.2f}",
-        "MAE": f"{accuracy.mae:.2f}",
-        "RMSE": f"{accuracy.rmse:.2f}",
-        "NAE": "-" if accuracy.nae is None else f"{accuracy.nae:.3f}",
-        "bias": f"{accuracy.bias:+.2f}",
-    } | {f"GAME({level})": f"{error:.2f}" for level, error in enumerate(accuracy.game)}
-    return "\n".join(f"{name:<12}{value:>9}" for name, value in rows.items())

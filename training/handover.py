@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from training.crops import one_crop_each
-from training.datasets import Sample
 from training.methods.variational import cluster
 from training.network import CountingNetwork
 from training.recipe import Recipe
+from training.samples import Sample
 
 
 @torch.no_grad()

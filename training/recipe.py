@@ -10,7 +10,7 @@ from densecount.card import ModelCard
 from densecount.errors import DataError, describe
 from densecount.frames import MAX_SIDE, MIN_SIDE
 from training.architecture import STRIDE, Architecture
-from training.datasets import VALIDATION_SHARE
+from training.holdout import HoldOut
 from training.methods.gaussian_process import GaussianProcess
 from training.methods.self_correction import SelfCorrection
 from training.methods.settings import Settings, Share, StageShare
@@ -24,7 +24,8 @@ LossName = Literal["poisson", "squared", "euclidean", "self-correction", "pyrami
 class Recipe(Settings):
     """The fields are explained in docs/training.md and docs/methods.md."""
 
-    objects: str = "people"
+    objects: str = Field("people", min_length=1)
+    labels: list[str] = []
     max_side: int = Field(1024, ge=MIN_SIDE, le=MAX_SIDE)
     architecture: Architecture = Architecture()
     pretrained: bool = True
@@ -32,7 +33,8 @@ class Recipe(Settings):
 
     minutes: PositiveFloat | None = None
     steps: int | None = Field(None, ge=1)
-    validation_share: float = Field(VALIDATION_SHARE, gt=0, le=0.5)
+    validation_share: float = Field(0.08, gt=0, le=0.5)
+    hold_out: HoldOut = "name"
     validations: int = Field(4, ge=1)
     save_every_s: float = Field(60, ge=0)
 
@@ -107,6 +109,10 @@ def load_recipe(name: str, **overrides: Any) -> Recipe:
         raise DataError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(fields, dict):
         raise DataError(f"{path} must hold settings as 'name: value' lines")
+    return override(fields, name, overrides)
+
+
+def override(fields: dict[str, Any], name: str, overrides: dict[str, Any]) -> Recipe:
     given = {key: value for key, value in overrides.items() if value is not None}
     if given.keys() & {"minutes", "steps"}:
         fields |= {"minutes": None, "steps": None}

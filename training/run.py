@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from pydantic import BaseModel, ValidationError
 from torch import nn
 
+from densecount.card import ModelCard
 from densecount.errors import DataError, describe
 from densecount.files import write_atomically
 from training.checkpoints import read_tensors, write_tensors
-from training.recipe import Recipe
+from training.recipe import Recipe, load_recipe, override
 
 SETTINGS, BEST, STATE = "run.json", "best.safetensors", "resume.state"
 
@@ -27,6 +29,7 @@ class Position(BaseModel):
     elapsed_s: float = 0
     validated_step: int | None = None
     best_score: float | None = None
+    start_error: float | None = None  # of the model that is fine-tuned
     stage: int = 0
     stage_start_step: int = 0
     stage_start_s: float = 0
@@ -38,6 +41,20 @@ def read_settings(folder: Path) -> RunSettings | None:
         return RunSettings.model_validate_json(path.read_bytes()) if path.is_file() else None
     except ValidationError as error:
         raise DataError(f"{path} is damaged: {describe(error.errors())}") from error
+
+
+def recipe_for(folder: Path, name: str | None, fine_tuning: bool, **overrides: Any) -> Recipe:
+    """The named recipe; else that of the run which is resumed, since defaults change."""
+    if name is None and (folder / STATE).exists() and (old := read_settings(folder)):
+        return override(old.recipe.model_dump(exclude_defaults=True), str(folder), overrides)
+    return load_recipe(name or ("finetune" if fine_tuning else "people"), **overrides)
+
+
+def recipe_of(model: Path, card: ModelCard, labels: list[str] | None = None) -> Recipe:
+    """How to read data for a model: as the run in its folder did, or else by default."""
+    settings = read_settings(model.parent) if model.is_file() else None
+    recipe = settings.recipe if settings else load_recipe("people")
+    return recipe.model_copy(update={"objects": card.objects, "labels": labels or recipe.labels})
 
 
 def claim(folder: Path, settings: RunSettings) -> None:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from densecount.runtimes import Density
-from training.datasets import Points
+from training.samples import Points
 
 
 def clamp(points: Points, width: int, height: int) -> Points:

@@ -29,12 +29,12 @@ from training.runtime import TorchRuntime
 from training.stages import Stage, plan
 
 
-def score(validation: dict[str, Accuracy]) -> float:
-    """Lower is better: each domain's GAME(2), relative to its crowd size.
+def score(validation: dict[str, Accuracy], level: int = 2) -> float:
+    """Lower is better: each domain's GAME(level), relative to its crowd size.
 
-    On a few dozen images MAE is too noisy to choose by, since errors cancel within a frame.
+    On a few dozen images MAE, which is level 0, is too noisy to choose by: errors cancel.
     """
-    return sum(a.game[2] / (a.mean_count + 20) for a in validation.values()) / len(validation)
+    return sum(a.game[level] / (a.mean_count + 20) for a in validation.values()) / len(validation)
 
 
 class Trainer:
@@ -58,8 +58,9 @@ class Trainer:
         self.recipe, self.out, self.stages = recipe, out, plan(recipe)
         self.corpus = Corpus(recipe, data, unlabelled)
         known = {source.name for source in sources}
+        named = "objects" in given.model_fields_set
         self.card = ModelCard(
-            objects=recipe.objects,
+            objects=recipe.objects if named else self.corpus.objects or recipe.objects,
             max_side=recipe.max_side,
             stride=STRIDE,
             data=sources + [source for source in self.corpus.sources if source.name not in known],
@@ -89,9 +90,8 @@ class Trainer:
             if position.step:
                 share = min(1.0, self._spent / self._budget)
                 self._journal.say(f"resuming at step {position.step}, {share:.0%} of the budget")
-            labelled, unlabelled = len(self.corpus.training), len(self.corpus.unlabelled)
-            self._journal.say(f"training on {labelled} labelled and {unlabelled} unlabelled images")
-            if "gaussian_process" in self.recipe.model_fields_set and not unlabelled:
+            self._journal.say(self.corpus.describe(self.card.objects))
+            if "gaussian_process" in self.recipe.model_fields_set and not self.corpus.unlabelled:
                 self._journal.say("no pseudo-labels: give --unlabelled or --labelled-share")
             self._origin = time.monotonic() - position.elapsed_s
             self._save()
@@ -186,8 +186,12 @@ class Trainer:
         position = self.position
         counter = Counter(TorchRuntime(network, self.card))
         results = evaluate_domains(counter, self.corpus.validation)
-        current = score(results)
-        if best := position.best_score is None or current < position.best_score:
+        current, error = score(results), score(results, level=0)
+        if network is self._parent:
+            position.start_error = error
+        # A better map with a worse count is no gain for those who fine-tune.
+        counts_well = position.start_error is None or error <= position.start_error
+        if best := counts_well and (position.best_score is None or current < position.best_score):
             card = self.card.model_copy(update={"validation": results})
             save_checkpoint(self.out / run.BEST, network, card)
             position.best_score = current

@@ -1,5 +1,7 @@
 # The default with --from: gentle rates, and the earliest layers and statistics kept as they are.
 minutes: 5
+hold_out: scene
+validation_share: 0.2
 domain_weights: {empty: 0.1}
 trunk_lr: 2.0e-3
 head_lr: 3.0e-4

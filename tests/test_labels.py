@@ -1,0 +1,279 @@
+import json
+import shutil
+from pathlib import PurePath
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from densecount.errors import DataError
+from tests import label_files as formats
+from tests.helpers import encode, scene, tiny
+from tests.label_files import FRAMES, PUBLIC_SETS, TOOLS, write
+from training import datasets
+from training.labels.names import cameras_of
+
+
+def read(path, split="train", **settings):
+    return datasets.read([path], split, tiny(**{"objects": "people"} | settings))
+
+
+def assert_frames(samples, frames=FRAMES):
+    found = {sample.image.stem.replace("_", " "): sample.points for sample in samples}
+    assert found.keys() == frames.keys()
+    for name, points in frames.items():
+        np.testing.assert_allclose(found[name], np.reshape(points, (-1, 2)), atol=0.01)
+
+
+@pytest.mark.parametrize("layout", TOOLS + PUBLIC_SETS)
+def test_every_format_gives_the_same_points_and_keeps_the_empty_frame(tmp_path, layout):
+    layout(tmp_path, FRAMES)
+    assert_frames(read(tmp_path))
+
+
+@pytest.mark.parametrize("layout", [*TOOLS, formats.jhu, formats.trancos])
+def test_files_as_windows_saves_them_read_alike(tmp_path, layout):
+    layout(tmp_path, FRAMES)
+    for path in list(tmp_path.rglob("*.*")):
+        if path.suffix in (".xml", ".json", ".txt", ".csv", ".yaml"):
+            path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+        if path.suffix in (".jpg", ".xml", ".csv"):
+            path.rename(path.with_suffix(path.suffix.upper()))
+        write(path.with_name(f"._{path.name}"), b"\0\5\26\7")
+    assert_frames(read(tmp_path))
+
+
+@pytest.mark.parametrize("layout", TOOLS + PUBLIC_SETS)
+def test_a_missing_image_is_named(tmp_path, layout):
+    layout(tmp_path, FRAMES)
+    sorted(tmp_path.rglob("gate?3.jpg"))[-1].unlink()
+    with pytest.raises(DataError, match=r"has no image: .*gate.3"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("layout", TOOLS)
+def test_a_wildly_misplaced_point_names_its_file(tmp_path, layout):
+    layout(tmp_path, FRAMES | {"gate 3": [(33, 44), (3300, 44), (5, 5)]})
+    with pytest.raises(DataError, match=r"\.(xml|json|txt|csv).*1 of 3 points lie far.*gate 3"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("layout", [formats.cvat, formats.coco, formats.table])
+def test_a_label_file_may_be_given_in_place_of_its_folder(tmp_path, layout):
+    layout(tmp_path, FRAMES)
+    (path,) = (path for path in tmp_path.rglob("*.*") if path.suffix != ".jpg")
+    assert_frames(read(path))
+
+
+@pytest.mark.parametrize("layout", [formats.worldexpo, formats.trancos])
+def test_regions_of_interest_become_masks(tmp_path, layout):
+    layout(tmp_path, FRAMES)
+    for sample in read(tmp_path):
+        assert (sample.mask == (np.indices((60, 80))[0] < 50)).all()
+
+
+@pytest.mark.parametrize(
+    ("layout", "frames"), [(formats.ucf_qnrf, 3), (formats.nwpu, 1), (formats.trancos, 1)]
+)
+def test_evaluation_takes_a_sets_own_held_out_split(tmp_path, layout, frames):
+    layout(tmp_path, FRAMES)
+    held_out = datasets.for_evaluation(tmp_path, None, tiny())
+    assert len(held_out) == frames
+    assert not {s.image for s in held_out} & {s.image for s in read(tmp_path)}
+
+
+def test_a_coco_crowd_region_is_left_unlabelled(tmp_path):
+    formats.coco(tmp_path, FRAMES, iscrowd=1, category_id=1)
+    assert_frames(samples := read(tmp_path))
+    assert (~samples[0].mask).sum() == (~samples[0].mask[:10, :20]).sum() == 200
+
+
+def test_classes_follow_the_objects_or_the_users_choice(tmp_path):
+    formats.coco(tmp_path, FRAMES)
+    for settings, total in (
+        ({}, 4),
+        ({"objects": "vehicles"}, 1),
+        ({"labels": ["CAR", "person"]}, 5),
+    ):
+        assert sum(len(sample.points) for sample in read(tmp_path, **settings)) == total
+    with pytest.raises(DataError, match="no class 'bus'; it has 'car', 'person'"):
+        read(tmp_path, labels=["bus"])
+    with pytest.raises(DataError, match="choose with --label"):
+        read(tmp_path, objects="bicycles")
+
+
+@pytest.mark.parametrize("other", ["head", "staff"])
+def test_classes_that_may_or_may_not_be_further_people_are_an_error(tmp_path, other):
+    write(tmp_path / "a.csv", f"image,x,y,label\na.jpg,5,5,person\na.jpg,5,3,{other}\n")
+    formats.write_images(tmp_path, ["a"])
+    with pytest.raises(DataError, match="choose with --label"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Y;X;File Name\n20;10,5;a.jpg\n;;\n",
+        'filename\tx\ty\n"C:\\Users\\me\\a.jpg"\t10.5\t20',
+        "a.jpg, 10.5, 20\n",
+        ",x,y\n0,10.5,20\n",
+    ],
+)
+def test_csv_as_people_type_it(tmp_path, text):
+    write(tmp_path / "a.csv", text)
+    formats.write_images(tmp_path, ["a"])
+    assert_frames(read(tmp_path), {"a": [(10.5, 20)]})
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "image,x,y\na.jpg,1,\n", r"a\.csv: row 2: x and y must be numbers"),
+        ("a.csv", "image,x,y\na.jpg,10,5,20,5\n", "row 2 has more cells"),
+        ("a.csv", "image,x,y\na.jpg,nan,2\n", r"a\.csv does not hold rows of two finite"),
+        ("a.csv", "image,x,y\na.jpg,0.2,0.5\na.jpg,0.9,0.1\n", "give them in pixels"),
+        ("a.csv", "image,x,y\na.jpg,5,5".encode("utf-16"), "save it as UTF-8"),
+        ("a.csv", "image,count\na.jpg,5\n", "no train split or other labels in .*expected CVAT"),
+        ("a.json", '{"images": [], "annot', r"cannot read labels from .*a\.json"),
+        ("a.json", "[" * 100_000, r"cannot read labels from .*a\.json"),
+        ("a.json", {"images": [{"id": 1}], "annotations": []}, "it lacks 'file_name'"),
+        ("a.xml", "<annotations><image", r"cannot read labels from .*a\.xml"),
+        ("a.xml", '<annotations><image name="a"><polygon/></image></annotations>', "outlines"),
+        ("a.txt", "0 0.5 0.5\n", r"a\.txt: a row is not YOLO's"),
+        ("a.txt", "0 40 30 4 4\n", "far outside"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_bad_labels_name_the_cause(tmp_path, name, content, cause):
+    write(tmp_path / name, content)
+    formats.write_images(tmp_path, ["a"])
+    with pytest.raises(DataError, match=cause):
+        read(tmp_path)
+
+
+def test_frames_that_nobody_labelled_never_teach_zero(tmp_path, caplog):
+    for layout in formats.labelme, formats.yolo:
+        layout(tmp_path / layout.__name__, FRAMES)
+    for folder in "labelme/frames", "yolo/train/images":
+        formats.write_images(tmp_path / folder, ["new 1", "new 2", "new 3"])
+    assert_frames(read(tmp_path / "labelme"))
+    assert "3 images without labels" in caplog.text
+    with pytest.raises(DataError, match="have no label file"):
+        read(tmp_path / "yolo")
+
+
+def test_two_exports_that_disagree_are_an_error(tmp_path):
+    formats.cvat(tmp_path, FRAMES)
+    write(tmp_path / "old.csv", "image,x,y\ngate 1.jpg,5,5\n")
+    with pytest.raises(DataError, match=r"annotations\.xml gives .* 3 objects, but .*old\.csv"):
+        read(tmp_path)
+
+
+def test_labels_follow_a_resized_image_but_not_a_cropped_one(tmp_path):
+    formats.cvat(tmp_path, {"a": [(100, 40)]}, size=(160, 120))
+    assert_frames(read(tmp_path), {"a": [(50, 20)]})
+    formats.cvat(tmp_path, {"a": [(10, 4)]}, size=(160, 90))
+    with pytest.raises(DataError, match="for a picture of 160x90"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_labels_follow_exif_rotation(tmp_path, orientation):
+    """Labels made on the upright picture, and on the stored one where its size gives that away."""
+    stored, exif = np.zeros((60, 80, 3), np.uint8), Image.Exif()
+    stored[8:12, 68:72], exif[274] = 255, orientation
+    formats.cvat(tmp_path, {"a": [(70, 10)]})
+    write(tmp_path / "images/a.jpg", encode(stored, "JPEG", exif=exif, quality=95))
+    (sample,) = read(tmp_path)
+    pixels = sample.load()
+    spot = np.argwhere(pixels[..., 0] > 128).mean(axis=0)[::-1] + 0.5
+    if orientation >= 5:
+        assert sample.points[0] == pytest.approx(spot)
+    formats.cvat(tmp_path, {"a": [spot]}, size=pixels.shape[1::-1])
+    write(tmp_path / "images/a.jpg", encode(stored, "JPEG", exif=exif))
+    assert read(tmp_path)[0].points[0] == pytest.approx(spot)
+
+
+def test_the_real_cvat_project(shared, tmp_path):
+    shutil.copy(shared / "formats/annotations/cvat_images.xml", tmp_path)
+    for seed, subset in enumerate(["Train", "Validation", "Test"]):
+        for name, side in ("img0.jpg", 8), ("img1.jpg", 10):
+            write(tmp_path / "images" / subset / name, encode(scene(side, side, seed), "JPEG"))
+    for split, subset in ("train", "Train"), ("val", "Validation"), ("test", "Test"):
+        assert_frames(
+            samples := read(tmp_path, split), {"img0": [], "img1": [(1, 2), (3, 4), (5, 6)]}
+        )
+        assert {sample.image.parent.name for sample in samples} == {subset}
+
+
+@pytest.mark.parametrize("with_images", [True, False])
+def test_the_real_cvat_video(shared, tmp_path, with_images):
+    shutil.copy(shared / "formats/annotations/cvat_video.xml", tmp_path)
+    pictures = [np.full((20, 25, 3), 10 * number, np.uint8) for number in range(20)]
+    if with_images:
+        for number in 10, 13, 16, 19:
+            write(tmp_path / f"images/frame_{number:06}.PNG", encode(pictures[number]))
+    else:
+        with av.open(tmp_path / "t.mp4", "w") as container:
+            stream = container.add_stream("png", width=25, height=20, pix_fmt="rgb24")
+            for picture in pictures:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
+            container.mux(stream.encode())
+    samples = read(tmp_path)
+    assert [len(sample.points) for sample in samples] == [3, 0, 0, 0]
+    assert samples[0].points[0] == pytest.approx((21.95, 8))
+    assert [sample.load().mean() for sample in samples] == pytest.approx(
+        [100, 130, 160, 190], abs=1
+    )
+
+
+def test_the_real_label_studio_task(shared, tmp_path):
+    tasks = json.loads((shared / "formats/annotations/label_studio_keypoints.json").read_bytes())
+    write(tmp_path / "image1.jpg", encode(scene(216, 174), "JPEG"))
+    (sample,) = read(write(tmp_path / "export.json", tasks))
+    np.testing.assert_allclose(
+        sample.points, [(139.2, 68.4), (126.1, 53.6), (152.3, 56)], atol=0.06
+    )
+    tasks[0]["annotations"][0]["result"][0]["value"]["x"] = 6444
+    with pytest.raises(DataError, match=r"export\.json, task 10764"):
+        read(write(tmp_path / "export.json", tasks))
+
+
+def test_the_real_ucf_qnrf_file_with_a_photograph_too_large_to_serve(shared, tmp_path):
+    shutil.copy(shared / "formats/annotations/img_0001_ann.mat", tmp_path)
+    Image.new("L", (9999, 6666)).save(tmp_path / "img_0001.jpg")
+    (sample,) = read(tmp_path)
+    assert (len(sample.points), sample.load().shape) == (977, (6666, 9999, 3))
+
+
+def test_the_real_yolo_set(shared):
+    training, validation = datasets.for_training([shared / "data/vehicles"], tiny())
+    assert (len(training), len(validation), training[0].objects) == (314, 34, "vehicles")
+    assert len(read(shared / "data/vehicles/data.yaml", "test")) == 104
+
+
+@pytest.mark.parametrize(
+    ("pattern", "camera"),
+    [
+        ("1-2017041909312{}.jpg", "1"),
+        ("cam2_000{}.jpg", "cam2"),
+        ("gate_2026-05-01_12-00-0{}.png", "gate"),
+        ("images/train/hall/2026-05-01/frame_{}.jpg", "hall"),
+        ("0f3a9c1e-east ({}).jpg", "east"),
+        ("10_mp4-{}_jpg.rf.9c1e.jpg", "10_mp4"),
+        ("20260501-12000{}.jpg", ""),
+        ("hall/f{0}3{0}x.jpg", "hall"),
+    ],
+)
+def test_a_camera_is_told_from_names(pattern, camera):
+    assert set(cameras_of([PurePath(pattern.format(n)) for n in range(4)])) == {camera}
+
+
+@given(st.lists(st.tuples(st.floats(2, 79), st.floats(2, 59)), max_size=20), st.sampled_from(TOOLS))
+def test_any_points_survive_any_tool(tmp_path_factory, points, layout):
+    frames = FRAMES | {"gate 3": points}
+    layout(root := tmp_path_factory.mktemp("set"), frames | {"gate 4": [(5, 5)]})
+    assert_frames(read(root), frames | {"gate 4": [(5, 5)]})

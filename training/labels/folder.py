@@ -1,0 +1,139 @@
+"""A folder of images and label files, in any arrangement, as samples."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath, PureWindowsPath
+from typing import NamedTuple
+
+from densecount import frames
+from densecount.errors import DataError
+from densecount.files import files_below
+from training import video
+from training.labels import classes, files, names
+from training.labels.entry import Entry
+from training.labels.images import Images
+from training.labels.placing import place
+from training.labels.text import read_text
+from training.samples import NO_POINTS, Sample, Split
+
+logger = logging.getLogger(__name__)
+
+_LABEL_FOLDERS = "annotations", "labels"  # whose images lie beside them
+
+
+class _Found(NamedTuple):
+    entry: Entry
+    image: Path
+    content: bytes | None = None
+
+
+def _from_video(entries: list[Entry], videos: Sequence[Path]) -> Iterator[_Found]:
+    """For the entries of one label file. A job's export does not name its video."""
+    named = PureWindowsPath(entries[0].video[0]).name.lower() if entries[0].video else None
+    beside = [path for path in videos if path.parent == entries[0].file.parent]
+    paths = [path for path in [*beside, *videos] if path.name.lower() == named]
+    if not paths and (named != "" or len(paths := beside) != 1):
+        if needed := [entry for entry in entries if not entry.optional]:
+            raise DataError(f"{needed[0]} has no image: {needed[0].image} was not found")
+        return
+    every = -(-len(entries) // video.MOST_FRAMES)
+    wanted = {entry.video[1]: entry for entry in entries[::every] if entry.video}
+    for number, frame in enumerate(video.decode(paths[0])):
+        if entry := wanted.pop(number, None):
+            yield _Found(entry, paths[0] / f"frame_{number:06}", video.as_jpeg(frame))
+        if not wanted:
+            return
+    raise DataError(f"{entries[0]} labels frame {min(wanted)}, but {paths[0]} ends before it")
+
+
+def _with_images(entries: Sequence[Entry], images: Images, videos: list[Path]) -> Iterator[_Found]:
+    lost: dict[Path, list[Entry]] = {}
+    for entry in entries:
+        if image := images.find(entry):
+            yield _Found(entry, Path(os.path.normpath(image)))
+        else:
+            lost.setdefault(entry.file, []).append(entry)
+    for group in lost.values():
+        yield from _from_video(group, videos)
+
+
+def _listed_splits(paths: Sequence[Path]) -> dict[str, Split]:
+    """By an image's stem, from lists such as NWPU's val.txt and TRANCOS's training.txt."""
+    return {
+        PureWindowsPath(name).stem.lower(): split
+        for path in paths
+        if path.suffix.lower() == ".txt" and (split := names.split_named(path.stem))
+        for line in filter(str.strip, read_text(path).splitlines())
+        for name in (line.strip(), line.split()[0])
+    }
+
+
+def _backgrounds(found: Sequence[_Found], images: Images) -> list[_Found]:
+    """Images without labels beside labelled ones. Only YOLO defines them as empty."""
+    labelled = {item.image for item in found}
+    entries = {item.image.parent: item.entry for item in found}
+    rest = [
+        path
+        for path in images.paths
+        if path.parent in entries and path not in labelled and not path.stem.endswith("dots")
+    ]
+    yolo = {folder for folder, e in entries.items() if e.relative and e.file.suffix == ".txt"}
+    empty = [path for path in rest if path.parent in yolo]
+    if len(empty) > len(labelled):
+        raise DataError(
+            f"most images, such as {empty[0]}, have no label file: "
+            "give each one with nobody in it an empty file, and move the others away"
+        )
+    if rest:
+        fate = "count as empty, as in YOLO" if empty else "are left out"
+        logger.warning("%d images without labels, such as %s, %s", len(rest), rest[0], fate)
+    return [_Found(Entry(entries[path.parent].file, path.name), path) for path in empty]
+
+
+def read_set(path: Path, wanted: classes.Wanted) -> list[Sample]:
+    """Every split of a folder, or what one label file in it holds. None if no file is labels."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
+    if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
+        path = path.parent
+    root = path if path.is_dir() else path.parent
+    if root.name.lower() in _LABEL_FOLDERS and not files_below(root, frames.SUFFIXES):
+        root = root.parent
+    paths = files_below(root, frames.SUFFIXES | video.SUFFIXES | files.SUFFIXES)
+    images, videos = Images(root, paths), [p for p in paths if p.suffix.lower() in video.SUFFIXES]
+    entries = files.read_entries((file for file in paths if file.is_relative_to(path)), images)
+    kinds = classes.choose(entries, wanted, path)
+    found = list(_with_images(entries, images, videos))
+    found += _backgrounds(found, images)
+
+    listed = _listed_splits(paths)
+    within = [
+        image.relative_to(root) if image.is_relative_to(root) else PurePath(image.name)
+        for _, image, _ in found
+    ]
+    blank = Sample(root, NO_POINTS, root.name, objects=classes.objects_of(kinds))
+    samples: dict[Path, tuple[Sample, Entry]] = {}
+    for item, short, camera in zip(found, within, names.cameras_of(within), strict=True):
+        entry, image, content = item
+        points, mask = place(entry, kinds, image, content)
+        folders = *short.parent.parts[::-1], *entry.file.parent.relative_to(root).parts, root.name
+        own_file = entry.file.stem.lower() == image.stem.lower()
+        words = entry.subset, *folders, "" if own_file else entry.file.stem
+        sample = dataclasses.replace(
+            blank,
+            image=image,
+            points=points,
+            mask=mask,
+            content=content,
+            split=names.split_among(words) or listed.get(image.stem.lower()),
+            camera=camera if entry.camera == "" else entry.camera,
+        )
+        # NWPU has every label twice, and so has a folder with two exports of one task.
+        first, other = samples.setdefault(image, (sample, entry))
+        if len(first.points) != len(points):
+            raise DataError(
+                f"{other} gives {image} {len(first.points)} objects, but {entry} gives it "
+                f"{len(points)}: remove one, or name one label file in place of the folder"
+            )
+    return [sample for sample, _ in samples.values()]

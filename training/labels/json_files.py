@@ -1,0 +1,105 @@
+"""The JSON of Label Studio, LabelMe, COCO and NWPU-Crowd."""
+
+import json
+import math
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import numpy as np
+
+from training.labels.entry import Entry, Kind, Mask
+
+
+def _label_studio(path: Path, task: dict[str, Any]) -> Iterator[Entry]:
+    done = [work for work in task["annotations"] if not work.get("was_cancelled")]
+    if not done:  # nobody has looked at it, so it is not known to be empty
+        return
+    url = urlsplit(task["data"].get("image") or next(iter(task["data"].values())))
+    image = parse_qs(url.query).get("d", [unquote(url.path)])[0]  # local storage uses ?d=
+    entry = Entry(path, image, f"task {task.get('id', image)}", relative=True)
+    latest = max(reversed(done), key=lambda work: work.get("updated_at", ""))
+    for result in latest["result"]:
+        kind, value = result["type"], result.get("value", {})
+        if "original_width" in result:
+            entry.size = result["original_width"], result["original_height"]
+        label = next(iter(value.get(kind) or []), "")
+        if kind.startswith("keypoint"):
+            entry.add_point(label, value["x"] / 100, value["y"] / 100)
+        elif kind.startswith("ellipse"):
+            entry.add_box(label, [value["x"] / 100], [value["y"] / 100])
+        elif kind.startswith("rectangle"):  # it turns about its first corner, in pixels
+            width, height = entry.size or (1, 1)
+            diagonal = complex(value["width"] * width, value["height"] * height)
+            angle = math.radians(value.get("rotation", 0))
+            half = diagonal / 2 * complex(math.cos(angle), math.sin(angle))
+            x, y = value["x"] + half.real / width, value["y"] + half.imag / height
+            entry.add_box(label, [x / 100], [y / 100])
+        elif kind.startswith(("polygon", "brush")):
+            entry.outlines += 1
+    yield entry
+
+
+def _labelme(path: Path, content: dict[str, Any]) -> Entry:
+    entry = Entry(path, content["imagePath"])
+    if content.get("imageWidth"):
+        entry.size = content["imageWidth"], content["imageHeight"]
+    for shape in content["shapes"]:
+        kind, points = shape.get("shape_type"), shape["points"]
+        if kind in ("point", "points"):
+            for x, y in points:
+                entry.add_point(shape["label"], x, y)
+        elif kind in ("rectangle", "circle"):  # a circle's first point is its centre
+            corners = points[:1] if kind == "circle" else points
+            entry.add_box(shape["label"], [x for x, _ in corners], [y for _, y in corners])
+        else:
+            entry.outlines += 1
+    return entry
+
+
+def _without(boxes: list[list[float]], width: int, height: int) -> Mask:
+    mask = np.ones((height, width), np.uint8)
+    for x, y, across, down in boxes:
+        left, top, right, bottom = (max(0, round(end)) for end in (x, y, x + across, y + down))
+        mask[top:bottom, left:right] = 0
+    return mask
+
+
+def _coco(path: Path, content: dict[str, Any]) -> Iterator[Entry]:
+    labels = {category["id"]: category["name"] for category in content.get("categories", [])}
+    entries, crowds = {}, dict[Any, list[list[float]]]()
+    for image in content["images"]:
+        entries[image["id"]] = entry = Entry(path, image["file_name"])
+        if image.get("width"):
+            entry.size = image["width"], image["height"]
+    for note in content["annotations"]:
+        if note["image_id"] not in entries:
+            raise ValueError(f"an annotation has the unknown image_id {note['image_id']!r}")
+        entry, label = entries[note["image_id"]], labels.get(note.get("category_id"), "")
+        if note.get("iscrowd"):  # a region whose objects nobody has counted
+            crowds.setdefault(note["image_id"], []).append(note["bbox"])
+        elif len(point := note.get("keypoints") or []) == 3 and point[2]:
+            entry.add_point(label, *point[:2])
+        else:
+            x, y, width, height = note["bbox"]
+            entry.add_box(label, [x, x + width], [y, y + height])
+    for number, boxes in crowds.items():
+        entries[number].mask = partial(_without, boxes)
+    yield from entries.values()
+
+
+def read_json(path: Path) -> Iterator[Entry]:
+    match json.loads(path.read_bytes()):
+        case [{"data": dict(), "annotations": list()}, *_] as tasks:
+            for task in tasks:
+                yield from _label_studio(path, task)
+        case {"data": dict(), "annotations": list()} as task:
+            yield from _label_studio(path, task)
+        case {"shapes": list(), "imagePath": str()} as content:
+            yield _labelme(path, content)
+        case {"images": list(), "annotations": list()} as content:
+            yield from _coco(path, content)
+        case {"img_id": str(image), "points": list(points)}:
+            yield Entry(path, image, marks={Kind(): points}, camera=None, strays=True)
