@@ -91,6 +91,14 @@ def test_a_coco_crowd_region_is_left_unlabelled(tmp_path):
     assert (~samples[0].mask).sum() == (~samples[0].mask[:10, :20]).sum() == 200
 
 
+def test_numbers_as_text_and_either_spelling_of_an_accent_read_alike(tmp_path):
+    image = {"id": 1, "file_name": "caf\u00e9.jpg", "width": "80", "height": "60"}
+    box = {"image_id": 1, "bbox": ["8", "6", "4", "2"], "iscrowd": "0"}
+    write(tmp_path / "a.json", {"images": [image], "annotations": [box]})
+    formats.write_images(tmp_path, ["cafe\u0301"])
+    assert read(tmp_path)[0].points.tolist() == [[10, 7]]
+
+
 def test_classes_follow_the_objects_or_the_users_choice(tmp_path):
     formats.coco(tmp_path, FRAMES)
     for settings, total in (
@@ -120,6 +128,7 @@ def test_classes_that_may_or_may_not_be_further_people_are_an_error(tmp_path, ot
         'filename\tx\ty\n"C:\\Users\\me\\a.jpg"\t10.5\t20',
         "a.jpg, 10.5, 20\n",
         ",x,y\n0,10.5,20\n",
+        "sep=;\nPlatform 2, May\n\nimage;x;y\na.jpg;10,5;20\n",
     ],
 )
 def test_csv_as_people_type_it(tmp_path, text):
@@ -136,7 +145,7 @@ def test_csv_as_people_type_it(tmp_path, text):
         ("a.csv", "image,x,y\na.jpg,nan,2\n", r"a\.csv does not hold rows of two finite"),
         ("a.csv", "image,x,y\na.jpg,0.2,0.5\na.jpg,0.9,0.1\n", "give them in pixels"),
         ("a.csv", "image,x,y\na.jpg,5,5".encode("utf-16"), "save it as UTF-8"),
-        ("a.csv", "image,count\na.jpg,5\n", "no train split or other labels in .*expected CVAT"),
+        ("a.csv", "image,count\na.jpg,5\n", r"expected CVAT.*a\.csv is none of them"),
         ("a.json", '{"images": [], "annot', r"cannot read labels from .*a\.json"),
         ("a.json", "[" * 100_000, r"cannot read labels from .*a\.json"),
         ("a.json", {"images": [{"id": 1}], "annotations": []}, "it lacks 'file_name'"),

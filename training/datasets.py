@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from densecount.errors import DataError
+from densecount.files import files_below
 from training.holdout import cut_validation
 from training.labels import known_sets
 from training.labels.classes import Wanted
+from training.labels.files import SUFFIXES
 from training.labels.folder import read_set
 from training.recipe import Recipe
 from training.samples import Sample, Split, by_domain
@@ -30,7 +32,10 @@ def _read(path: Path, splits: Sequence[Split], recipe: Recipe) -> list[Sample]:
     if known := [sample for split in splits for sample in known_sets.read_split(path, split)]:
         return known
     if not (samples := read_set(path, Wanted(recipe.objects, recipe.labels))):
-        raise DataError(f"no {splits[0]} split or other labels in {path}: expected {_FORMATS}")
+        unknown = "".join(f"; {file} is none of them" for file in files_below(path, SUFFIXES)[:1])
+        raise DataError(
+            f"no {splits[0]} split or other labels in {path}: expected {_FORMATS}{unknown}"
+        )
     return [sample for sample in samples if (sample.split or "train") in splits]
 
 
@@ -64,9 +69,14 @@ def read(paths: Iterable[Path], split: Split, recipe: Recipe = _DEFAULT) -> list
 
 
 def for_evaluation(path: Path, split: Split | None, recipe: Recipe) -> list[Sample]:
-    """Without a split: the test split, or else the set's own validation split, or else all."""
-    if split:
-        return read([path], split, recipe)
+    samples = read([path], split, recipe) if split else _held_out_or_all(path, recipe)
+    if (marked := samples[0].objects) not in (None, recipe.objects):
+        logger.warning("%s marks %s, but the model counts %s", path, marked, recipe.objects)
+    return samples
+
+
+def _held_out_or_all(path: Path, recipe: Recipe) -> list[Sample]:
+    """The test split, or else the set's own validation split, or else every frame."""
     samples = known_sets.read_split(path, "test") or _read(path, ("test", "val", "train"), recipe)
     for name in ("test", "val"):
         if found := [sample for sample in samples if sample.split == name]:

@@ -27,7 +27,7 @@ def _picture(counter: Counter, sample: Sample, max_side: int | None) -> str:
     picture = heatmap_bgr(small, counter.count(pixels, max_side).density)
     if sample.mask is not None:
         picture[cv2.resize(sample.mask.astype(np.uint8), small.shape[1::-1]) == 0] //= 3
-    radius = 1 if len(sample.points) > 500 else 2
+    radius = 1 if len(sample.points) > 500 else 2 if len(sample.points) > 50 else 4
     for x, y in (sample.points * len(small) / len(pixels)).clip(-9, 9999).astype(int).tolist():
         for size, grey in ((radius + 1, 0), (radius, 255)):
             cv2.circle(picture, (x, y), size, (grey,) * 3, -1, cv2.LINE_AA)

@@ -36,7 +36,7 @@ def _from_video(entries: list[Entry], videos: Sequence[Path]) -> Iterator[_Found
     paths = [path for path in [*beside, *videos] if path.name.lower() == named]
     if not paths and (named != "" or len(paths := beside) != 1):
         if needed := [entry for entry in entries if not entry.optional]:
-            raise DataError(f"{needed[0]} has no image: {needed[0].image} was not found")
+            raise DataError(f"{needed[0]} has no image: {needed[0].image!r} was not found")
         return
     every = -(-len(entries) // video.MOST_FRAMES)
     wanted = {entry.video[1]: entry for entry in entries[::every] if entry.video}

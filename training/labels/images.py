@@ -1,5 +1,6 @@
 """Finding the image that a label file names."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import takewhile
@@ -9,6 +10,11 @@ from densecount import frames
 from densecount.errors import DataError
 from training.labels.entry import Entry
 from training.labels.names import UPLOAD_PREFIX, split_among
+
+
+def _key(stem: str) -> str:
+    """macOS stores an accented letter as two characters, and tools may write it as one."""
+    return unicodedata.normalize("NFC", stem).lower()
 
 
 def _shared(first: Iterable[str], second: Iterable[str]) -> int:
@@ -25,13 +31,13 @@ class Images:
         self.paths = [file for file in files if file.suffix.lower() in frames.SUFFIXES]
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for path in self.paths:
-            self._by_stem[path.stem.lower()].append(path)
+            self._by_stem[_key(path.stem)].append(path)
 
     def __contains__(self, stem: str) -> bool:
-        return stem.lower() in self._by_stem
+        return _key(stem) in self._by_stem
 
     def find(self, entry: Entry) -> Path | None:
-        name = PurePosixPath(entry.image.replace("\\", "/"))
+        name = PurePosixPath(entry.image.strip().replace("\\", "/"))
         stem = name.stem if name.suffix.lower() in frames.SUFFIXES else name.name
         near = [entry.subset, *entry.file.relative_to(self.root).with_suffix("").parts]
         split = split_among(near)
@@ -48,7 +54,7 @@ class Images:
 
         if stem != name.name and (exact := entry.file.parent / name).is_file():
             return exact
-        stems = stem.lower(), UPLOAD_PREFIX.sub("", stem.lower())
+        stems = _key(stem), UPLOAD_PREFIX.sub("", _key(stem))
         found = [
             image
             for image in self._by_stem.get(stems[0]) or self._by_stem.get(stems[1], [])

@@ -24,7 +24,7 @@ def _label_studio(path: Path, task: dict[str, Any]) -> Iterator[Entry]:
     for result in latest["result"]:
         kind, value = result["type"], result.get("value", {})
         if "original_width" in result:
-            entry.size = result["original_width"], result["original_height"]
+            entry.size = float(result["original_width"]), float(result["original_height"])
         label = next(iter(value.get(kind) or []), "")
         if kind.startswith("keypoint"):
             entry.add_point(label, value["x"] / 100, value["y"] / 100)
@@ -45,7 +45,7 @@ def _label_studio(path: Path, task: dict[str, Any]) -> Iterator[Entry]:
 def _labelme(path: Path, content: dict[str, Any]) -> Entry:
     entry = Entry(path, content["imagePath"])
     if content.get("imageWidth"):
-        entry.size = content["imageWidth"], content["imageHeight"]
+        entry.size = float(content["imageWidth"]), float(content["imageHeight"])
     for shape in content["shapes"]:
         kind, points = shape.get("shape_type"), shape["points"]
         if kind in ("point", "points"):
@@ -59,31 +59,33 @@ def _labelme(path: Path, content: dict[str, Any]) -> Entry:
     return entry
 
 
-def _without(boxes: list[list[float]], width: int, height: int) -> Mask:
+def _without(boxes: list[list[int]], width: int, height: int) -> Mask:
     mask = np.ones((height, width), np.uint8)
-    for x, y, across, down in boxes:
-        left, top, right, bottom = (max(0, round(end)) for end in (x, y, x + across, y + down))
+    for left, top, right, bottom in boxes:
         mask[top:bottom, left:right] = 0
     return mask
 
 
 def _coco(path: Path, content: dict[str, Any]) -> Iterator[Entry]:
     labels = {category["id"]: category["name"] for category in content.get("categories", [])}
-    entries, crowds = {}, dict[Any, list[list[float]]]()
+    entries, crowds = {}, dict[Any, list[list[int]]]()
     for image in content["images"]:
-        entries[image["id"]] = entry = Entry(path, image["file_name"])
+        entries[image["id"]] = entry = Entry(path, str(image["file_name"]), f"image {image['id']}")
         if image.get("width"):
-            entry.size = image["width"], image["height"]
+            entry.size = float(image["width"]), float(image["height"])
     for note in content["annotations"]:
         if note["image_id"] not in entries:
             raise ValueError(f"an annotation has the unknown image_id {note['image_id']!r}")
         entry, label = entries[note["image_id"]], labels.get(note.get("category_id"), "")
-        if note.get("iscrowd"):  # a region whose objects nobody has counted
-            crowds.setdefault(note["image_id"], []).append(note["bbox"])
-        elif len(point := note.get("keypoints") or []) == 3 and point[2]:
+        crowd = note.get("iscrowd") in (1, "1")  # a region whose objects nobody has counted
+        if len(point := note.get("keypoints") or []) == 3 and point[2] and not crowd:
             entry.add_point(label, *point[:2])
+            continue
+        x, y, width, height = map(float, note["bbox"])
+        if crowd:
+            corners = [max(0, round(end)) for end in (x, y, x + width, y + height)]
+            crowds.setdefault(note["image_id"], []).append(corners)
         else:
-            x, y, width, height = note["bbox"]
             entry.add_box(label, [x, x + width], [y, y + height])
     for number, boxes in crowds.items():
         entries[number].mask = partial(_without, boxes)
