@@ -9,13 +9,13 @@ def files_below(path: Path, suffixes: Container[str]) -> list[Path]:
     """The file itself, or the files of these kinds in and below a folder, less hidden ones."""
     if not path.is_dir():
         return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in suffixes
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        and file.is_file()
-    )
+    found, seen = [], set()
+    for folder, folders, names in os.walk(path, followlinks=True):
+        seen.add(os.path.realpath(folder))  # a link may lead back up
+        below = (Path(folder, name) for name in sorted(folders) if not name.startswith("."))
+        folders[:] = [sub.name for sub in below if os.path.realpath(sub) not in seen]
+        found += [Path(folder, name) for name in names if not name.startswith(".")]
+    return sorted(file for file in found if file.suffix.lower() in suffixes and file.is_file())
 
 
 def write_atomically(path: Path, data: bytes) -> None:

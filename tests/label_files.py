@@ -52,7 +52,7 @@ def label_studio(root, frames):
             }
             for x, y in points
         ]
-        url = f"/data/upload/3/0f3a9c1e-{name.replace(' ', '%20')}.jpg"
+        url = f"/data/upload/3/0f3a9c1e-{name.replace(' ', '_')}.jpg"
         skipped = {"result": [], "was_cancelled": True}
         return {"id": 7, "data": {"image": url}, "annotations": [{"result": results}, skipped]}
 

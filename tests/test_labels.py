@@ -142,7 +142,7 @@ def test_csv_as_people_type_it(tmp_path, text):
     [
         ("a.csv", "image,x,y\na.jpg,1,\n", r"a\.csv: row 2: x and y must be numbers"),
         ("a.csv", "image,x,y\na.jpg,10,5,20,5\n", "row 2 has more cells"),
-        ("a.csv", "image,x,y\na.jpg,nan,2\n", r"a\.csv does not hold rows of two finite"),
+        ("a.csv", "image,x,y\na.jpg,nan,2\n", r"a\.csv, row 2 does not hold rows of two finite"),
         ("a.csv", "image,x,y\na.jpg,0.2,0.5\na.jpg,0.9,0.1\n", "give them in pixels"),
         ("a.csv", "image,x,y\na.jpg,5,5".encode("utf-16"), "save it as UTF-8"),
         ("a.csv", "image,count\na.jpg,5\n", r"expected CVAT.*a\.csv is none of them"),
@@ -151,6 +151,7 @@ def test_csv_as_people_type_it(tmp_path, text):
         ("a.json", {"images": [{"id": 1}], "annotations": []}, "it lacks 'file_name'"),
         ("a.xml", "<annotations><image", r"cannot read labels from .*a\.xml"),
         ("a.xml", '<annotations><image name="a"><polygon/></image></annotations>', "outlines"),
+        ("a.csv", "image,x,y,width,height\na.jpg,5,5,2,2\n", "it holds boxes"),
         ("a.txt", "0 0.5 0.5\n", r"a\.txt: a row is not YOLO's"),
         ("a.txt", "0 40 30 4 4\n", "far outside"),
     ],
@@ -172,6 +173,68 @@ def test_frames_that_nobody_labelled_never_teach_zero(tmp_path, caplog):
     assert "3 images without labels" in caplog.text
     with pytest.raises(DataError, match="have no label file"):
         read(tmp_path / "yolo")
+
+
+def test_of_a_long_cvat_video_only_the_labelled_frames_count(tmp_path):
+    formats.cvat(tmp_path, {f"frame_{n:06}": [(5, 5)] * (n % 10 == 3) for n in range(30)})
+    assert [len(sample.points) for sample in read(tmp_path)] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("shape", ["polygon", "rectangle"])
+def test_a_frame_marked_with_another_shape_is_not_taught_as_empty(tmp_path, shape):
+    formats.labelme(tmp_path, FRAMES)
+    shapes = [{"label": "person", "shape_type": shape, "points": [[1, 1], [9, 9]]}]
+    write(tmp_path / "json/gate 2.json", {"imagePath": "gate 2.jpg", "shapes": shapes})
+    with pytest.raises(DataError, match=r"gate 2\.json marks 'person'.*another shape"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"test.csv": "image,x,y\ncam2/0.jpg,5,5"},
+        {"autosplit_train.txt": "./cam1/0.jpg", "autosplit_test.txt": "./cam2/0.jpg"},
+        {
+            "cam2/task.xml": "<annotations><meta><task><subset>Test</subset></task></meta>"
+            '<image name="0.jpg"><points points="5,5"/></image></annotations>'
+        },
+    ],
+)
+def test_a_frame_that_any_file_calls_test_is_not_trained_on(tmp_path, files):
+    for name, text in (files | {"all.csv": "image,x,y\ncam1/0.jpg,5,5\ncam2/0.jpg,5,5"}).items():
+        write(tmp_path / name, text)
+    formats.write_images(tmp_path, ["cam1/0", "cam2/0"])
+    assert [sample.camera for sample in read(tmp_path)] == ["cam1"]
+
+
+def test_another_cameras_image_does_not_stand_in_for_a_lost_one(tmp_path):
+    write(tmp_path / "labels/cam2/2.txt", "0 0.5 0.5 0.1 0.1")
+    formats.write_images(tmp_path / "images", ["cam1/2", "cam2/1"])
+    with pytest.raises(DataError, match=r"2\.txt has no image"):
+        read(tmp_path)
+
+
+def test_yolos_own_yaml_names_the_classes_and_the_key_points(tmp_path):
+    write(tmp_path / "gt/a.txt", "0 0.5 0.5 0.1 0.1 0.9 0.9\n1 0.2 0.2 0.1 0.1 0 0")
+    formats.write_images(tmp_path, ["a"])
+    config = write(tmp_path / "mall.yaml", "names: {0: person, 1: car}\nkpt_shape: [1, 2]")
+    assert_frames(read(config), {"a": [(40, 30)]})
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    formats.cvat(tmp_path / "set", FRAMES)
+    (tmp_path / "set/images").rename(tmp_path / "store")
+    (tmp_path / "set/images").symlink_to(tmp_path / "store")
+    (tmp_path / "store/back").symlink_to(tmp_path / "set")
+    assert_frames(read(tmp_path / "set"))
+
+
+def test_sets_of_one_name_stay_apart_and_splits_of_one_set_together(tmp_path):
+    paths = [tmp_path / name for name in ("a/export", "b/export", "c/train", "c/valid")]
+    for path in paths:
+        formats.table(path, FRAMES)
+    domains = [sample.domain for sample in datasets.for_training(paths, tiny())[1]]
+    assert domains == ["a/export", "b/export", "c", "c", "c"]
 
 
 def test_two_exports_that_disagree_are_an_error(tmp_path):

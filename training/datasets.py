@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from densecount.errors import DataError
@@ -23,7 +24,7 @@ _FORMATS = (
 )
 
 
-def _read(path: Path, splits: Sequence[Split], recipe: Recipe) -> list[Sample]:
+def _read(path: Path, splits: Sequence[Split], recipe: Recipe, prefix: str = "") -> list[Sample]:
     """The samples of these splits. Those of no split are for training."""
     if not path.exists():
         raise DataError(f"no folder or file at {path}")
@@ -36,16 +37,20 @@ def _read(path: Path, splits: Sequence[Split], recipe: Recipe) -> list[Sample]:
         raise DataError(
             f"no {splits[0]} split or other labels in {path}: expected {_FORMATS}{unknown}"
         )
-    return [sample for sample in samples if (sample.split or "train") in splits]
+    return [replace(s, domain=prefix + s.domain) for s in samples if (s.split or "train") in splits]
 
 
 def _read_all(paths: Iterable[Path], splits: Sequence[Split], recipe: Recipe) -> list[Sample]:
     samples: dict[Path, Sample] = {}  # by file, so that a set given twice is read once
+    paths = list(paths)
     for path in paths:
-        found = _read(path, splits, recipe)
-        if not any((sample.split or "train") == splits[0] for sample in found):
+        # Two exports of one name are still two sets.
+        twins = sum(other.name == path.name for other in {*paths}) > 1
+        if not (found := _read(path, splits, recipe, f"{path.parent.name}/" * twins)):
             raise DataError(f"no {splits[0]} split in {path}: its frames belong to other splits")
         samples |= {sample.image.resolve(): sample for sample in found}
+    if paths and not any((sample.split or "train") == splits[0] for sample in samples.values()):
+        raise DataError(f"no {splits[0]} split in {paths[0]}: its frames belong to other splits")
     return list(samples.values())
 
 
@@ -83,4 +88,5 @@ def _held_out_or_all(path: Path, recipe: Recipe) -> list[Sample]:
             if len(found) < len(samples):
                 logger.warning("%s: using its %s split of %d frames", path, name, len(found))
             return found
+    logger.warning("%s has no test split: counting all frames, even any that were trained on", path)
     return samples

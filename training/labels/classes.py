@@ -57,6 +57,15 @@ def choose(entries: Sequence[Entry], wanted: Wanted, root: Path) -> set[Kind]:
         raise DataError(f"{root} has only outlines: mark each object with a point or a box")
     if (named := {kind for kind in kinds if kind.label}) and not wanted.labels:
         kinds = kinds - named | _unless_ambiguous(named, wanted.objects, root)
+    labels = {kind.label for kind in kinds}
+    for entry in entries:
+        if kinds.isdisjoint(entry.marks) and (
+            lost := labels & {*entry.outlines, *(kind.label for kind in entry.marks)}
+        ):
+            raise DataError(
+                f"{entry} marks {min(lost)!r} in {entry.image} with another shape than other "
+                "frames do, so it would count as empty: use points throughout, or boxes"
+            )
     if len(present) > 1 and (not wanted.labels or len(kinds) < len(wanted.labels)):
         shape = "boxes" if next(iter(kinds)).box else "points"
         rest = f", not the other marks of {_listed(present - kinds)}" * (present != kinds)

@@ -26,13 +26,15 @@ class Entry:
     part: str = ""  # of the file, such as "task 7"
     # Rows of x and y: points, or the centres of boxes.
     marks: dict[Kind, Any] = field(default_factory=lambda: defaultdict(list))
-    outlines: int = 0  # polygons and other shapes, which are not counted
+    outlines: set[str] = field(default_factory=set)  # classes of polygons, which are not counted
     size: tuple[float, float] | None = None  # the width and height on which the marks were made
     relative: bool = False  # marks run from 0 to 1
     mask: Callable[[int, int], Mask] | None = None  # takes that width and height
     subset: str = ""
     camera: str | None = ""  # "" if it is to be told from the image's name; else as in a Sample
-    video: tuple[str, int] | None = None  # a file and a frame, for when there is no image
+    video: tuple[str | None, int] | None = (
+        None  # its file ("" if unnamed; None if unsure) and frame
+    )
     optional: bool = False  # its image need not exist
     strays: bool = False  # of a public set, where a few points lie anywhere
 

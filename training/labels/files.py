@@ -24,16 +24,16 @@ SUFFIXES = frozenset({*_READERS, ".txt"})
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError
 
 
-def read_entries(paths: Iterable[Path], images: Images) -> list[Entry]:
+def read_entries(paths: Iterable[Path], images: Images, yolo: Path | None) -> list[Entry]:
     """A file of another kind gives none. A damaged one is an error, since it may be labels."""
     entries: list[Entry] = []
-    class_names = cache(text.class_names)
+    yolo_for = cache(lambda folder: text.read_yolo(yolo) if yolo else text.yolo_near(folder))
     for path in paths:
         try:
             if (suffix := path.suffix.lower()) in _READERS:
                 entries += _READERS[suffix](path)
             elif suffix == ".txt" and text.holds_labels(path, path.stem in images):
-                entries += text.read_txt(path, class_names(path.parent))
+                entries += text.read_txt(path, yolo_for(path.parent))
         except (*_MALFORMED, ParseError, csv.Error, yaml.YAMLError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise DataError(f"cannot read labels from {path}: {cause}") from error

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import NamedTuple
@@ -13,14 +14,14 @@ from densecount.files import files_below
 from training import video
 from training.labels import classes, files, names
 from training.labels.entry import Entry
-from training.labels.images import Images
+from training.labels.images import LABEL_FOLDERS, Images
 from training.labels.placing import place
 from training.labels.text import read_text
 from training.samples import NO_POINTS, Sample, Split
 
 logger = logging.getLogger(__name__)
 
-_LABEL_FOLDERS = "annotations", "labels"  # whose images lie beside them
+_RANKS = None, "train", "val", "test"  # where files disagree on a split, the later one holds
 
 
 class _Found(NamedTuple):
@@ -31,7 +32,8 @@ class _Found(NamedTuple):
 
 def _from_video(entries: list[Entry], videos: Sequence[Path]) -> Iterator[_Found]:
     """For the entries of one label file. A job's export does not name its video."""
-    named = PureWindowsPath(entries[0].video[0]).name.lower() if entries[0].video else None
+    source = entries[0].video[0] if entries[0].video else None
+    named = source and PureWindowsPath(source).name.lower()
     beside = [path for path in videos if path.parent == entries[0].file.parent]
     paths = [path for path in [*beside, *videos] if path.name.lower() == named]
     if not paths and (named != "" or len(paths := beside) != 1):
@@ -48,7 +50,7 @@ def _from_video(entries: list[Entry], videos: Sequence[Path]) -> Iterator[_Found
     raise DataError(f"{entries[0]} labels frame {min(wanted)}, but {paths[0]} ends before it")
 
 
-def _with_images(entries: Sequence[Entry], images: Images, videos: list[Path]) -> Iterator[_Found]:
+def _with_images(entries: Sequence[Entry], images: Images) -> Iterator[_Found]:
     lost: dict[Path, list[Entry]] = {}
     for entry in entries:
         if image := images.find(entry):
@@ -56,17 +58,22 @@ def _with_images(entries: Sequence[Entry], images: Images, videos: list[Path]) -
         else:
             lost.setdefault(entry.file, []).append(entry)
     for group in lost.values():
-        yield from _from_video(group, videos)
+        yield from _from_video(group, images.videos)
 
 
-def _listed_splits(paths: Sequence[Path]) -> dict[str, Split]:
-    """By an image's stem, from lists such as NWPU's val.txt and TRANCOS's training.txt."""
+def _tail(path: PurePath, folders: int) -> tuple[str, ...]:
+    return tuple(word.lower() for word in (*path.parent.parts, path.stem)[-folders - 1 :])
+
+
+def _listed_splits(paths: Sequence[Path]) -> dict[tuple[str, ...], Split]:
+    """From lists such as NWPU's val.txt and TRANCOS's training.txt, by folder and stem or stem."""
     return {
-        PureWindowsPath(name).stem.lower(): split
+        _tail(PureWindowsPath(name), folders): split
         for path in paths
         if path.suffix.lower() == ".txt" and (split := names.split_named(path.stem))
         for line in filter(str.strip, read_text(path).splitlines())
         for name in (line.strip(), line.split()[0])
+        for folders in (0, 1)
     }
 
 
@@ -81,9 +88,9 @@ def _backgrounds(found: Sequence[_Found], images: Images) -> list[_Found]:
     ]
     yolo = {folder for folder, e in entries.items() if e.relative and e.file.suffix == ".txt"}
     empty = [path for path in rest if path.parent in yolo]
-    if len(empty) > len(labelled):
+    if surplus := Counter(path.parent for path in empty) - Counter(p.parent for p in labelled):
         raise DataError(
-            f"most images, such as {empty[0]}, have no label file: "
+            f"most images in {min(surplus)} have no label file: "
             "give each one with nobody in it an empty file, and move the others away"
         )
     if rest:
@@ -95,16 +102,16 @@ def _backgrounds(found: Sequence[_Found], images: Images) -> list[_Found]:
 def read_set(path: Path, wanted: classes.Wanted) -> list[Sample]:
     """Every split of a folder, or what one label file in it holds. None if no file is labels."""
     path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
-    if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
-        path = path.parent
+    yolo = path if path.suffix.lower() in (".yaml", ".yml") and path.is_file() else None
+    path = path.parent if yolo else path
     root = path if path.is_dir() else path.parent
-    if root.name.lower() in _LABEL_FOLDERS and not files_below(root, frames.SUFFIXES):
+    if root.name.lower() in LABEL_FOLDERS and not files_below(root, frames.SUFFIXES):
         root = root.parent
     paths = files_below(root, frames.SUFFIXES | video.SUFFIXES | files.SUFFIXES)
-    images, videos = Images(root, paths), [p for p in paths if p.suffix.lower() in video.SUFFIXES]
-    entries = files.read_entries((file for file in paths if file.is_relative_to(path)), images)
+    images, given = Images(root, paths), (file for file in paths if file.is_relative_to(path))
+    entries = files.read_entries(given, images, yolo)
     kinds = classes.choose(entries, wanted, path)
-    found = list(_with_images(entries, images, videos))
+    found = list(_with_images(entries, images))
     found += _backgrounds(found, images)
 
     listed = _listed_splits(paths)
@@ -112,7 +119,8 @@ def read_set(path: Path, wanted: classes.Wanted) -> list[Sample]:
         image.relative_to(root) if image.is_relative_to(root) else PurePath(image.name)
         for _, image, _ in found
     ]
-    blank = Sample(root, NO_POINTS, root.name, objects=classes.objects_of(kinds))
+    home = root.parent if names.split_named(root.name) else root
+    blank = Sample(root, NO_POINTS, home.name, objects=classes.objects_of(kinds))
     samples: dict[Path, tuple[Sample, Entry]] = {}
     for item, short, camera in zip(found, within, names.cameras_of(within), strict=True):
         entry, image, content = item
@@ -126,7 +134,9 @@ def read_set(path: Path, wanted: classes.Wanted) -> list[Sample]:
             points=points,
             mask=mask,
             content=content,
-            split=names.split_among(words) or listed.get(image.stem.lower()),
+            split=names.split_among(words)
+            or listed.get(_tail(image, 1))
+            or listed.get(_tail(image, 0)),
             camera=camera if entry.camera == "" else entry.camera,
         )
         # NWPU has every label twice, and so has a folder with two exports of one task.
@@ -136,4 +146,6 @@ def read_set(path: Path, wanted: classes.Wanted) -> list[Sample]:
                 f"{other} gives {image} {len(first.points)} objects, but {entry} gives it "
                 f"{len(points)}: remove one, or name one label file in place of the folder"
             )
+        if _RANKS.index(sample.split) > _RANKS.index(first.split):
+            samples[image] = sample, entry
     return [sample for sample, _ in samples.values()]

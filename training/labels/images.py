@@ -1,20 +1,29 @@
 """Finding the image that a label file names."""
 
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from densecount import frames
 from densecount.errors import DataError
+from training import video
 from training.labels.entry import Entry
 from training.labels.names import UPLOAD_PREFIX, split_among
+
+LABEL_FOLDERS = "annotations", "labels"  # whose images lie beside them
 
 
 def _key(stem: str) -> str:
     """macOS stores an accented letter as two characters, and tools may write it as one."""
     return unicodedata.normalize("NFC", stem).lower()
+
+
+def _as_uploaded(stem: str) -> str:
+    """The name that Label Studio stores a file under, less its prefix."""
+    return re.sub(r"[^-\w.]", "", _key(stem).replace(" ", "_"))
 
 
 def _shared(first: Iterable[str], second: Iterable[str]) -> int:
@@ -26,12 +35,17 @@ def _shared(first: Iterable[str], second: Iterable[str]) -> int:
 class Images:
     """The images below a folder. Of a tool's paths, made on another machine, the ends count."""
 
-    def __init__(self, root: Path, files: Iterable[Path]) -> None:
+    def __init__(self, root: Path, files: Sequence[Path]) -> None:
         self.root = root
         self.paths = [file for file in files if file.suffix.lower() in frames.SUFFIXES]
+        self.videos = [file for file in files if file.suffix.lower() in video.SUFFIXES]
+        folders = {file.parent for file in self.paths + self.videos}
+        self._folder_names = {word for folder in folders for word in folder.relative_to(root).parts}
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        self._by_upload: dict[str, list[Path]] = defaultdict(list)
         for path in self.paths:
             self._by_stem[_key(path.stem)].append(path)
+            self._by_upload[_as_uploaded(path.stem)].append(path)
 
     def __contains__(self, stem: str) -> bool:
         return _key(stem) in self._by_stem
@@ -54,13 +68,16 @@ class Images:
 
         if stem != name.name and (exact := entry.file.parent / name).is_file():
             return exact
-        stems = _key(stem), UPLOAD_PREFIX.sub("", _key(stem))
-        found = [
-            image
-            for image in self._by_stem.get(stems[0]) or self._by_stem.get(stems[1], [])
-            # Names repeat between splits, and a lost image must not be replaced by its namesake.
-            if not split or split_among(image.parent.relative_to(self.root).parts) in (None, split)
-        ]
+        own = self._folder_names.intersection(near[1:-1]) - {*LABEL_FOLDERS}
+
+        def belongs(image: Path) -> bool:
+            """Names repeat between splits and cameras: a namesake must not stand in for a loss."""
+            folders = image.parent.relative_to(self.root).parts
+            return own <= {*folders} and (not split or split_among(folders) in (None, split))
+
+        uploaded = _as_uploaded(UPLOAD_PREFIX.sub("", stem))
+        namesakes = self._by_stem.get(_key(stem)) or self._by_upload.get(uploaded, [])
+        found = list(filter(belongs, namesakes))
         found.sort(key=fit, reverse=True)
         if len(found) > 1 and fit(found[0]) == fit(found[1]):
             raise DataError(f"{entry}: {entry.image} could be {found[0]} or {found[1]}")

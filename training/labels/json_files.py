@@ -1,5 +1,6 @@
 """The JSON of Label Studio, LabelMe, COCO and NWPU-Crowd."""
 
+import base64
 import json
 import math
 from collections.abc import Iterator
@@ -18,14 +19,19 @@ def _label_studio(path: Path, task: dict[str, Any]) -> Iterator[Entry]:
     if not done:  # nobody has looked at it, so it is not known to be empty
         return
     url = urlsplit(task["data"].get("image") or next(iter(task["data"].values())))
-    image = parse_qs(url.query).get("d", [unquote(url.path)])[0]  # local storage uses ?d=
+    query = parse_qs(url.query)  # local storage names the file in d, and cloud storage in fileuri
+    image = query.get("d", [unquote(url.path)])[0]
+    if "fileuri" in query:
+        image = base64.urlsafe_b64decode(query["fileuri"][0]).decode()
     entry = Entry(path, image, f"task {task.get('id', image)}", relative=True)
     latest = max(reversed(done), key=lambda work: work.get("updated_at", ""))
+    # With a separate <Labels> tag, a shape's class is in a second result of the same id.
+    apart = {r.get("id"): r["value"]["labels"] for r in latest["result"] if r["type"] == "labels"}
     for result in latest["result"]:
         kind, value = result["type"], result.get("value", {})
         if "original_width" in result:
             entry.size = float(result["original_width"]), float(result["original_height"])
-        label = next(iter(value.get(kind) or []), "")
+        label = next(iter(value.get(kind) or apart.get(result.get("id")) or []), "")
         if kind.startswith("keypoint"):
             entry.add_point(label, value["x"] / 100, value["y"] / 100)
         elif kind.startswith("ellipse"):
@@ -38,7 +44,7 @@ def _label_studio(path: Path, task: dict[str, Any]) -> Iterator[Entry]:
             x, y = value["x"] + half.real / width, value["y"] + half.imag / height
             entry.add_box(label, [x / 100], [y / 100])
         elif kind.startswith(("polygon", "brush")):
-            entry.outlines += 1
+            entry.outlines.add(label)
     yield entry
 
 
@@ -54,8 +60,8 @@ def _labelme(path: Path, content: dict[str, Any]) -> Entry:
         elif kind in ("rectangle", "circle"):  # a circle's first point is its centre
             corners = points[:1] if kind == "circle" else points
             entry.add_box(shape["label"], [x for x, _ in corners], [y for _, y in corners])
-        else:
-            entry.outlines += 1
+        elif kind not in ("line", "linestrip"):
+            entry.outlines.add(shape["label"])
     return entry
 
 

@@ -7,8 +7,9 @@ from pathlib import PurePath
 from training.samples import Split
 
 _SPLIT = re.compile(
-    r"(?:instances_|obj_|person_keypoints_)?(train|val|test)(?:ing|id|idation)?"
-    r"(?:\d{4}|_data|_frame|_label)?"
+    r"(?:(?:instances|obj|person_keypoints|autosplit|annotations|labels|images|points)[-_])?"
+    r"(train|val|test)(?:ing|id|idation)?"
+    r"(?:[-_]?(?:\d{4}|data|frames?|labels?|images|annotations|set|dev|dev\d{4}))?"
 )
 _SPLITS: dict[str, Split] = {"train": "train", "val": "val", "test": "test"}
 _DATE = r"\d{4}[-_.]?\d\d[-_.]?\d\d"

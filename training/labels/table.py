@@ -15,6 +15,7 @@ _HEADINGS = {
     "y": "y",
     "label": "label class",
     "camera": "camera",
+    "size": "w width",
 }
 
 
@@ -33,6 +34,8 @@ def _header(lines: list[str]) -> tuple[str, dict[str, int], int, int] | None:
         delimiter = max(",;\t", key=line.count)
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         if {"x", "y"} <= (columns := _columns(cells)).keys():
+            if "size" in columns:
+                raise ValueError("it holds boxes, whose x and y may be a corner: give centres only")
             return delimiter, columns, len(cells), number + 1
         if not number and len(cells) == 3 and Path(cells[0]).suffix.lower() in frames.SUFFIXES:
             return delimiter, {"image": 0, "x": 1, "y": 2}, 3, 0

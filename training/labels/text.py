@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import yaml
@@ -23,16 +24,24 @@ def read_text(path: Path) -> str:
         raise DataError(f"{path} is not UTF-8 text: save it as UTF-8") from error
 
 
-def class_names(folder: Path) -> dict[int, str]:
-    """YOLO's, from the nearest file of names at most two folders up."""
-    for place in [folder, *folder.resolve().parents[:2]]:
-        for path in filter(Path.is_file, (place / name for name in _NAME_FILES)):
-            text = read_text(path)
-            is_yaml = path.suffix.startswith(".y")
-            names = yaml.safe_load(text).get("names", []) if is_yaml else text.splitlines()
-            pairs = names.items() if isinstance(names, dict) else enumerate(names)
-            return {int(number): str(name).strip() for number, name in pairs}
-    return {}
+class Yolo(NamedTuple):
+    names: dict[int, str]
+    key_points: bool = False  # whether they follow each box
+
+
+def read_yolo(path: Path) -> Yolo:
+    if not path.suffix.lower().startswith(".y"):
+        return Yolo(dict(enumerate(map(str.strip, read_text(path).splitlines()))))
+    fields = yaml.safe_load(read_text(path))
+    names = fields.get("names", [])
+    pairs = names.items() if isinstance(names, dict) else enumerate(names)
+    return Yolo({int(number): str(name) for number, name in pairs}, "kpt_shape" in fields)
+
+
+def yolo_near(folder: Path) -> Yolo:
+    """From the nearest file of names, at most two folders up."""
+    paths = (at / name for at in [folder, *folder.resolve().parents[:2]] for name in _NAME_FILES)
+    return next(map(read_yolo, filter(Path.is_file, paths)), Yolo({}))
 
 
 def holds_labels(path: Path, has_image: bool) -> bool:
@@ -44,14 +53,15 @@ def holds_labels(path: Path, has_image: bool) -> bool:
     return not is_list and bool(_NUMBERS.fullmatch(start.strip()))
 
 
-def read_txt(path: Path, names: dict[int, str]) -> Iterator[Entry]:
+def read_txt(path: Path, yolo: Yolo) -> Iterator[Entry]:
     lines = filter(str.strip, read_text(path).splitlines())
     rows = [[float(word) for word in line.split()] for line in lines]
     entry, mask_file = Entry(path, path.stem), path.with_name(f"{path.stem}mask.mat")
     if mask_file.exists():  # TRANCOS
         mask = (np.asarray(matlab.load(mask_file)["BW"]) > 0).astype(np.uint8)
         entry.mask = lambda width, height: mask
-    if entry.mask or path.parent.name == "gt":  # JHU-Crowd++ adds a size, occlusion and blur
+    # JHU-Crowd++ adds a size, occlusion and blur.
+    if entry.mask or (path.parent.name == "gt" and all(len(row) == 6 for row in rows)):
         entry.marks[Kind()], entry.camera, entry.strays = [row[:2] for row in rows], None, True
     elif rows and all(len(row) == 2 for row in rows):
         entry.marks[Kind()] = rows
@@ -61,6 +71,7 @@ def read_txt(path: Path, names: dict[int, str]) -> Iterator[Entry]:
             if len(values) < 4 or not number.is_integer():
                 raise ValueError("a row is not YOLO's: class, x, y, width, height")
             # A box may be followed by a confidence or by key points; an outline has even length.
-            corners = values if len(values) > 5 and len(values) % 2 == 0 else values[:2]
-            entry.add_box(names.get(int(number), int(number)), corners[::2], corners[1::2])
+            outline = len(values) > 5 and len(values) % 2 == 0 and not yolo.key_points
+            corners = values if outline else values[:2]
+            entry.add_box(yolo.names.get(int(number), int(number)), corners[::2], corners[1::2])
     yield entry
