@@ -17,7 +17,7 @@ from densecount.card import Accuracy
 from tests.helpers import densecount, tiny, train
 from tests.label_files import write
 from training import run
-from training.checkpoints import load_checkpoint
+from training.checkpoints import load_checkpoint, read_tensors
 from training.holdout import cut_validation
 from training.samples import NO_POINTS, Sample
 
@@ -91,6 +91,13 @@ def test_a_better_map_with_a_worse_count_does_not_replace_the_starting_model(
     best, card = load_checkpoint(train(tiny(steps=2), dots, tmp_path, start_from=trained))
     assert card.validation["dots"].mae == 1
     assert (best.output.weight == load_checkpoint(trained)[0].output.weight).all()
+
+
+def test_a_time_budget_ends_early_when_the_frames_have_been_seen_enough(dots, tmp_path):
+    recipe = tiny(steps=None, minutes=60, most_views=12)  # 12 images of 3 crops; 4 crops a step
+    train(recipe, dots, tmp_path)
+    position = read_tensors(tmp_path / run.STATE)[1]["position"]
+    assert json.loads(position)["step"] == 12 * 12 * 3 / 4
 
 
 def test_a_run_resumes_with_its_own_recipe_when_none_is_named(trained):

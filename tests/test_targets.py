@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import TINY, encode
 from training.crops import Crops
+from training.distortion import distort
 from training.losses import poisson_loss
 from training.samples import Sample
 from training.targets import density_target
@@ -31,6 +32,17 @@ def test_targets_keep_the_count_for_any_points(points, sigma):
 
 def test_a_point_lands_in_its_cell():
     assert np.unravel_index(target([(44, 12)]).argmax(), (6, 8)) == (1, 5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_distorted_crop_keeps_each_point_on_its_object(seed):
+    pixels, spot = np.zeros((128, 128, 3), np.uint8), np.array([[92, 44]], np.float32)
+    pixels[41:47, 89:95] = 255
+    labelled, rng = np.ones((128, 128), np.float32), np.random.default_rng(seed)
+    picture, region, (point,) = distort(pixels, labelled, spot, rng)
+    centre = np.argwhere(picture[..., 0] > 200).mean(axis=0)[::-1] + 0.5
+    assert centre == pytest.approx(point, abs=4)
+    assert 0.7 < region.mean() < 1
 
 
 def one_dot(tmp_path, width, height, mask=None):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from densecount.errors import DataError
+from densecount.frames import fitted_size
 from densecount.runtimes import Density, usable_cores
 from training import datasets
 from training.architecture import STRIDE
@@ -17,6 +19,8 @@ from training.recipe import Recipe
 from training.samples import NO_POINTS, Sample, by_domain, check_points
 from training.targets import clamp, density_target
 from training.unlabelled import UNLABELLED, read_unlabelled
+
+_FEWEST_STEPS = 100
 
 
 def _hide_labels(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
@@ -67,6 +71,15 @@ class Corpus:
             f"the labels mark {sum(counts)} {objects}, and {counts.count(0)} images as empty; "
             f"{len(self.validation)} more are held out"
         )
+
+    def enough_steps(self) -> float:
+        """After which the crops have shown each labelled place `most_views` times."""
+        recipe = self._recipe
+        if recipe.most_views is None:
+            return math.inf
+        sizes = (fitted_size(*self._sizes[s], recipe.max_side, STRIDE) for s in self.training)
+        crops = sum(max(1, width * height / recipe.crop**2) for width, height in sizes)
+        return max(_FEWEST_STEPS, recipe.most_views * crops / recipe.batch_size)
 
     def fingerprint(self) -> str:
         """Changes with the images' names and their labels."""

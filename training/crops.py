@@ -17,6 +17,7 @@ from densecount.frames import Pixels
 from densecount.runtimes import Density, usable_cores
 from training import parallel
 from training.architecture import STRIDE
+from training.distortion import GREY, distort
 from training.recipe import Recipe
 from training.samples import Points, Sample, by_domain
 from training.targets import clamp, density_target
@@ -115,7 +116,7 @@ class Crops(Dataset[Crop]):
         # An image smaller than the window fills only a part of the crop; the rest is unlabelled.
         taken = np.minimum(window, extent)
         width, height = np.maximum(1, (taken * size / window).round().astype(int)).tolist()
-        pixels = np.full((size, size, 3), 114, np.uint8)
+        pixels = np.full((size, size, 3), GREY, np.uint8)
         pixels[:height, :width] = frames.resize(image[region], width, height)
         labelled = np.zeros((size, size), np.float32)
         labelled[:height, :width] = (
@@ -126,6 +127,9 @@ class Crops(Dataset[Crop]):
 
         inside = ((points >= corner) & (points < corner + taken)).all(axis=1)
         points = ((points[inside] - corner) * (width, height) / taken).astype(np.float32)
+        if recipe.distorted_share and rng.random() < recipe.distorted_share:
+            pixels, labelled, points = distort(pixels, labelled, points, rng)
+            width = height = size
         target = np.zeros((cells, cells), np.float32)
         rows, columns = -(-height // STRIDE), -(-width // STRIDE)
         target[:rows, :columns] = density_target(points, rows, columns, STRIDE, recipe.sigma)

@@ -33,6 +33,7 @@ class Recipe(Settings):
 
     minutes: PositiveFloat | None = None
     steps: int | None = Field(None, ge=1)
+    most_views: PositiveFloat | None = None
     validation_share: float = Field(0.08, gt=0, le=0.5)
     hold_out: HoldOut = "name"
     validations: int = Field(4, ge=1)
@@ -45,6 +46,7 @@ class Recipe(Settings):
     on_point_share: Share = 0.5
     grey_share: Share = 0.1
     degraded_share: Share = 0.15
+    distorted_share: Share = 0
     sigma: PositiveFloat = 4.0
     labelled_share: float = Field(1, gt=0, le=1)
 

@@ -57,6 +57,7 @@ class Trainer:
             recipe, sources = recipe.inherit(self._parent.architecture, card), card.data
         self.recipe, self.out, self.stages = recipe, out, plan(recipe)
         self.corpus = Corpus(recipe, data, unlabelled)
+        self._enough_steps = self.corpus.enough_steps()
         known = {source.name for source in sources}
         named = "objects" in given.model_fields_set
         self.card = ModelCard(
@@ -120,7 +121,9 @@ class Trainer:
 
     @property
     def _spent(self) -> float:
-        return self.position.step if self.recipe.steps else self.position.elapsed_s
+        if self.recipe.steps:
+            return self.position.step
+        return max(self.position.elapsed_s, self._budget * self.position.step / self._enough_steps)
 
     def _done(self, stage: Stage) -> float:
         """The share of the current stage that is spent. Every stage gets at least one step."""
@@ -172,7 +175,7 @@ class Trainer:
         learner.restart(self._fresh_network())
         self._read_clock()
         position.stage += 1
-        position.stage_start_step, position.stage_start_s = position.step, position.elapsed_s
+        position.stage_start_step, position.stage_start_s = position.step, self._spent
         self._save()
 
     def _read_clock(self) -> None:

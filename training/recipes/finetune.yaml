@@ -1,7 +1,18 @@
-# The default with --from: gentle rates, and the earliest layers and statistics kept as they are.
+# The default with --from. A few frames are soon learnt by heart, and a model that has done so
+# undercounts new ones: hence the heavy distortion and the early end.
 minutes: 5
+most_views: 42
+distorted_share: 0.9
+degraded_share: 0.3
+scale: [0.6, 1.4]
+sigma: 8
+# The plain Poisson loss, which keeps the mean count right.
+block_loss_weight: 0
+crowd_balance: 0
+
 hold_out: scene
 validation_share: 0.2
+validations: 2
 domain_weights: {empty: 0.1}
 trunk_lr: 2.0e-3
 head_lr: 3.0e-4
