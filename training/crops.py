@@ -137,7 +137,7 @@ class Crops(Dataset[Crop]):
         if sample.mask is None:
             mask = np.ceil(mask)  # a cell on the image's edge holds all of its objects
 
-        points /= STRIDE
+        points = (points / STRIDE).astype(np.float32)
         xs, ys = points.astype(int).clip(max=cells - 1).T
         points = points[mask[ys, xs] >= 0.5]
 

@@ -40,9 +40,10 @@ def distort(
     sources = (centres @ np.linalg.inv(forward).T + size / 2 - 0.5).astype(np.float32)
     bends = rng.uniform(-_BEND_PIXELS, _BEND_PIXELS, (_BENDS, _BENDS, 2)).astype(np.float32)
     bent = sources + cv2.resize(bends, (size, size), interpolation=cv2.INTER_CUBIC)
+    pixels = _recoloured(pixels, rng)
     picture = cv2.remap(
-        _recoloured(pixels, rng), *cv2.split(bent), cv2.INTER_LINEAR, borderValue=(GREY,) * 3
+        pixels, bent[..., 0], bent[..., 1], cv2.INTER_LINEAR, borderValue=[GREY] * 3
     )
-    region = cv2.remap(labelled, *cv2.split(sources), cv2.INTER_NEAREST)
+    region = cv2.remap(labelled, sources[..., 0], sources[..., 1], cv2.INTER_NEAREST)
     kept = ((moved >= 0) & (moved < size)).all(axis=1)
     return np.asarray(picture, np.uint8), np.asarray(region, np.float32), moved[kept]
