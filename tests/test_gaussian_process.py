@@ -65,9 +65,22 @@ def test_only_the_variance_passes_a_gradient_and_a_zero_latent_is_safe():
 @pytest.mark.parametrize("patch", [None, 1, 2])
 def test_the_bank_pairs_each_latent_with_its_own_map_and_forgets_the_oldest(patch):
     torch.manual_seed(0)
-    bank = LatentBank(GaussianProcess(patch=patch, neighbours=1, bank_crops=2), 16, cells=4)
+    bank = LatentBank(
+        GaussianProcess(patch=patch, neighbours=1, bank_crops=2, keep_count=False), 16, cells=4
+    )
     latent, maps, mask = torch.randn(3, 16, 4, 4), torch.rand(3, 4, 4), torch.ones(3, 4, 4)
     bank.add(5 * latent, maps, mask)
     forgotten, *kept = bank.loss(latent, maps / 2, mask).tolist()
     assert kept == pytest.approx(2 * [math.log(1.5)], abs=1e-5)
     assert forgotten > 0.7
+
+
+def test_by_default_pseudo_labels_move_objects_but_do_not_change_their_number():
+    torch.manual_seed(0)
+    bank = LatentBank(GaussianProcess(patch=None), 16, cells=4)
+    latent, mask = torch.randn(1, 16, 4, 4), torch.ones(1, 4, 4)
+    bank.add(latent, 9 + torch.rand(1, 4, 4), mask)
+    density = torch.rand(1, 4, 4, requires_grad=True)
+    bank.loss(latent, density, mask).sum().backward()
+    assert density.grad.abs().sum() > 1
+    assert density.grad.sum() == pytest.approx(0, abs=1e-4)

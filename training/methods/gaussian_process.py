@@ -9,8 +9,8 @@ from training.methods.settings import Settings, Share
 
 
 class GaussianProcess(Settings):
-    # Low, since an offset between pseudo-labels and predictions feeds back through the latents.
     weight: float = Field(0.15, ge=0)
+    keep_count: bool = True
     neighbours: int = Field(16, ge=1, le=256)
     noise: PositiveFloat = 1.0
     bank_crops: int = Field(64, ge=1)
@@ -78,4 +78,9 @@ class LatentBank(nn.Module):
         )
         predicted = self._patches(density[:, None], mask)
         labels = mean.view_as(predicted) * self._patches(mask[:, None], mask)
+        if self.settings.keep_count:
+            labels = labels.clamp(min=0)
+            # Labels above the prediction move the latents toward denser ones, and counts run away.
+            totals = [maps.sum(dim=(1, 2), keepdim=True) for maps in (predicted.detach(), labels)]
+            labels = labels * totals[0] / totals[1].clamp(min=1e-6)
         return unlabelled_loss(predicted - labels, variance.view(len(density), -1))

@@ -2,7 +2,8 @@
 # --labelled-share 0.05 for the paper's experiment. Its number of steps is unknown.
 architecture: {trunk: resnet50.tv_in1k, layout: gp, width: 64}
 losses: {euclidean: 1}
-gaussian_process: {weight: 0.6, patch: null, neighbours: 8, bank_crops: 1024, start_at: 0.1}
+gaussian_process:
+  {weight: 0.6, keep_count: false, patch: null, neighbours: 8, bank_crops: 1024, start_at: 0.1}
 steps: 30000
 batch_size: 24
 scale: [1, 1]
