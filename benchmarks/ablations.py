@@ -101,7 +101,8 @@ def table(results: dict[str, list[Results]]) -> str:
         errors = (
             ", ".join(f"{mae:.{1 + (mae < 10)}f}" for mae in maes) for maes in (before, after)
         )
-        lines.append(f"| {' | '.join([method, baseline, domain, *errors, gain, paper])} |")
+        name = "adaptive dilation" if baseline == "fixed dilation" else method
+        lines.append(f"| {' | '.join([name, baseline, domain, *errors, gain, paper])} |")
     return "\n".join(lines)
 
 

@@ -12,7 +12,7 @@ crowd_balance: 0
 
 hold_out: scene
 validation_share: 0.2
-validations: 2
+validations: 1  # a few held-out frames cannot rank checkpoints
 domain_weights: {empty: 0.1}
 trunk_lr: 2.0e-3
 head_lr: 3.0e-4
