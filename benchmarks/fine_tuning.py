@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import typer
 
-from benchmarks.server import DENSECOUNT
+from benchmarks.server import DENSECOUNT, densecount
 from training import datasets, run
 from training.breakdown import Breakdown
 from training.samples import Sample
@@ -53,8 +53,7 @@ def main(
     rows = [row(0, start, brt)]
     for count in frames or (5, 20, 100):
         labels, folder = write_cvat(samples[:count], out / f"labels-{count}"), out / str(count)
-        options = "--from", start, "--data", labels, "--out", folder
-        subprocess.run([DENSECOUNT, "train", *map(str, options)], check=True)
+        densecount("train", "--from", start, "--data", labels, "--out", folder)
         rows.append(row(count, folder / run.BEST, brt))
     print("| Labelled frames | MAE (bias) | Camera 1 | Camera 2 |\n" + "|---" * 4 + "|")
     print(*rows, sep="\n")

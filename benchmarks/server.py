@@ -14,6 +14,11 @@ import httpx
 DENSECOUNT = str(Path(sys.executable).with_name("densecount"))
 
 
+def densecount(*words: object) -> None:
+    """Run a command. What it prints goes to standard error, apart from a benchmark's table."""
+    subprocess.run([DENSECOUNT, *map(str, words)], stdout=sys.stderr, check=True)
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -3,14 +3,12 @@
 python -m benchmarks.small_recipes ShanghaiTech/part_B
 """
 
-import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import typer
 
-from benchmarks.server import DENSECOUNT
+from benchmarks.server import densecount
 from densecount import Counter
 from training import datasets, evaluation
 
@@ -20,10 +18,6 @@ RECIPES = {
     "gp-small": ["--labelled-share", "0.5"],
     "dkpnet-small": [],
 }
-
-
-def densecount(*words: object) -> None:
-    subprocess.run([DENSECOUNT, *map(str, words)], stdout=sys.stderr, check=True)
 
 
 def main(data: Path, minutes: float = 2) -> None:

@@ -22,8 +22,15 @@ MAX_PIXELS = 50_000_000  # an 8K frame has 33 million
 MIN_SIDE, MAX_SIDE = 64, 4096  # the range of max_side, which bounds a model's time and memory
 
 # By EXIF orientation: whether to transpose the stored pixels, then mirror them, then upend them.
-_TURNS = {2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0), 6: (1, 1, 0), 7: (1, 1, 1)}
-_TURNS |= {8: (1, 0, 1)}
+_TURNS = {
+    2: (0, 1, 0),
+    3: (0, 1, 1),
+    4: (0, 0, 1),
+    5: (1, 0, 0),
+    6: (1, 1, 0),
+    7: (1, 1, 1),
+    8: (1, 0, 1),
+}
 _LOST_DATA = re.compile("premature end|bad huffman|bad arithmetic|instead of rst", re.IGNORECASE)
 
 

@@ -1,6 +1,5 @@
 """A folder of images and label files, in any arrangement, as samples."""
 
-import dataclasses
 import logging
 import os
 from collections import Counter
@@ -17,7 +16,7 @@ from training.labels.entry import Entry
 from training.labels.images import LABEL_FOLDERS, Images
 from training.labels.placing import place
 from training.labels.text import read_text
-from training.samples import NO_POINTS, Sample, Split
+from training.samples import Sample, Split
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +119,7 @@ def read_set(path: Path, wanted: classes.Wanted) -> list[Sample]:
         for _, image, _ in found
     ]
     home = root.parent if names.split_named(root.name) else root
-    blank = Sample(root, NO_POINTS, home.name, objects=classes.objects_of(kinds))
+    objects = classes.objects_of(kinds)
     samples: dict[Path, tuple[Sample, Entry]] = {}
     for item, short, camera in zip(found, within, names.cameras_of(within), strict=True):
         entry, image, content = item
@@ -128,10 +127,11 @@ def read_set(path: Path, wanted: classes.Wanted) -> list[Sample]:
         folders = *short.parent.parts[::-1], *entry.file.parent.relative_to(root).parts, root.name
         own_file = entry.file.stem.lower() == image.stem.lower()
         words = entry.subset, *folders, "" if own_file else entry.file.stem
-        sample = dataclasses.replace(
-            blank,
+        sample = Sample(
             image=image,
             points=points,
+            domain=home.name,
+            objects=objects,
             mask=mask,
             content=content,
             split=names.split_among(words)
