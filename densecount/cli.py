@@ -153,7 +153,7 @@ def count(
         with needs_extra("train"):
             from export.dilation import DilationReader
         reader = DilationReader(model)
-    report = Report(counter, view.apply if view else None, as_json, heatmaps, reader, max_side)
+    report = Report(counter, view, as_json, heatmaps, reader, max_side)
     try:
         report.count(paths, rate, every)
     finally:  # an interrupted run keeps what it has counted

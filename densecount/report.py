@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,9 @@ from densecount.files import write_atomically
 from densecount.footage import DILATION, HEATMAP, Shot, files_of, shots_of
 from densecount.heatmap import dilation_png, heatmap_png
 from densecount.series import Row
+
+if TYPE_CHECKING:  # shapely is slow to load
+    from densecount.zones import View
 
 
 def _row(path: Path, shot: Shot, result: Result) -> Row:
@@ -58,7 +62,7 @@ def _progress(files: int) -> Iterator[Callable[[float], None]]:
 @dataclass
 class Report:
     counter: Counter
-    view: Callable[[Result, float | None], Result] | None  # a camera's masks and zones
+    view: "View | None"
     as_json: bool
     heatmaps: Path | None
     dilation: Callable[[frames.Pixels], NDArray[np.float32]] | None
@@ -89,10 +93,12 @@ class Report:
     def _count_file(self, path: Path, rate: float) -> Iterator[float]:
         stems = (f"{path.stem}-{n}" if n > 1 else path.stem for n in itertools.count(1))
         stem = next(stem for stem in stems if stem.lower() not in self._stems)
+        if self.view:
+            self.view.restart()
         for shot in shots_of(path, rate):
             result = self.counter.count(shot.image, self.max_side)
             if self.view:
-                result = self.view(result, shot.time_s)
+                result = self.view.apply(result, shot.time_s)
             self.rows.append(row := _row(path, shot, result))
             print(json.dumps(row) if self.as_json else _line(row), flush=True)
             if self.heatmaps:

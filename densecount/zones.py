@@ -123,13 +123,15 @@ class View:
         density = result.density * visible
         return replace(result, count=total(density), density=density, zones=zones)
 
+    def restart(self) -> None:
+        """Forget the roads' averages, as another recording begins."""
+        self._averages.clear()
+
     def _average(self, name: str, value: float, time_s: float | None) -> float:
         """Older frames fade by e every `average_s`. One car can make a short road look jammed."""
         if time_s is None:
             return value
         mean, weight, then = self._averages.get(name, (0.0, 0.0, time_s))
-        if time_s <= then - 1 or time_s == 0:  # another video has begun
-            weight = 0
         weight = 1 + weight * math.exp(-abs(time_s - then) / self.camera.average_s)
         mean += (value - mean) / weight
         self._averages[name] = mean, weight, time_s

@@ -13,7 +13,7 @@ from benchmarks.server import DENSECOUNT
 from densecount import frames, video
 from densecount.errors import DataError
 from tests.cameras import LEFT, damage, numbered, write_cameras
-from tests.helpers import densecount, encode, write_model
+from tests.helpers import CARD, densecount, encode, write_model
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".avi", ".h264"])
@@ -83,6 +83,21 @@ def test_a_video_gives_a_series_with_zones_heat_maps_and_a_plot(tmp_path, count)
     assert [frames.load(path).shape for path in (tmp_path / "maps").iterdir()] == [
         (120, 160, 3)
     ] * 3
+
+
+def test_each_video_has_its_own_road_average(tmp_path, count):
+    write_clip(tmp_path / "busy.ts", [numbered(120)] * 50)
+    damage(write_clip(tmp_path / "a.ts", map(numbered, range(75))), 0)  # its counts begin at 1 s
+    road = {"polygon": LEFT, "kind": "road", "length_m": 100, "lanes": 1}
+    write_cameras(tmp_path, {"gate": {"zones": {"road": road}}})
+    card = CARD.model_copy(update={"objects": "vehicles"})
+    write_model(tmp_path / "stub.onnx", metadata=card.to_metadata())
+    alone, second = (
+        count(f"{clips} --config cameras.yaml --camera gate --json").stdout.splitlines()
+        for clips in ("damaged.ts", "busy.ts damaged.ts")
+    )
+    assert json.loads(alone[0])["time_s"] > 0
+    assert second[2:] == alone
 
 
 def test_a_folder_is_sampled_in_the_order_of_its_numbers(tmp_path, count):
