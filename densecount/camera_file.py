@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from densecount.cameras import Cameras
 from densecount.errors import ConfigError
+from densecount.yaml_text import yaml_text
 
 MAX_BYTES, _MAX_VALUES, _MAX_DEPTH = 4 * 2**20, 500_000, 16
 Place = tuple[str | int, ...]
@@ -68,7 +69,7 @@ def load_cameras(path: str | os.PathLike[str], *, sources: bool = False) -> Came
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes")
-        root = yaml.compose(content, yaml.SafeLoader)
+        root = yaml.compose(yaml_text(content), yaml.SafeLoader)
         if root is None or (fields := reader.read(root)) is None:
             raise ConfigError(f"{path} is empty: for no cameras, write 'cameras: {{}}'")
         return Cameras.model_validate(fields, context=path.absolute().parent if sources else None)

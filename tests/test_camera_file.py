@@ -34,6 +34,7 @@ def load(tmp_path_factory):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("  ", "\xa0 ").replace(": ", ":\xa0").replace("\n", "\xa0\n"),
         CLEAN.replace("\n", "  \r"),
         CLEAN.replace("zones", "Zones").replace("kind: platform", "KIND: Platform"),
         CLEAN.replace("rtsp:", "RTSP:").replace("40", '"40.0"'),

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, ValidationError, model_validator
 from densecount.card import ModelCard
 from densecount.errors import DataError, describe
 from densecount.frames import MAX_SIDE, MIN_SIDE
+from densecount.yaml_text import yaml_text
 from training.architecture import STRIDE, Architecture
 from training.holdout import HoldOut
 from training.methods.gaussian_process import GaussianProcess
@@ -112,7 +113,7 @@ def load_recipe(name: str, **overrides: Any) -> Recipe:
     if not path.is_file():
         raise DataError(f"no recipe file at {name} (built-in recipes: {', '.join(built_in)})")
     try:
-        fields = yaml.safe_load(path.read_bytes())
+        fields = yaml.safe_load(yaml_text(path.read_bytes()))
     except yaml.YAMLError as error:
         raise DataError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(fields, dict):
