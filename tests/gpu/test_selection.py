@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from densecount import Counter, ModelError, selection
 from densecount.gpu.shapes import GpuRuntime, Shape, fixed_shapes
 from densecount.parity import check_parity, crowd_batches
-from densecount.runtimes import GPU_ONNX, find_model
+from densecount.runtimes import GPU_ONNX, SHIPPED, find_model
 from tests.gpu.helpers import without_gpu
 from tests.helpers import CARD, densecount, scene
 from training.adaptive import AdaptiveDilatedConv2d, adaptive_conv2d
@@ -53,9 +53,10 @@ def test_engine_names_what_is_wrong_with_its_input(arguments, cause):
     assert cause in densecount("engine", *arguments).stderr
 
 
-def test_the_shipped_fp16_file_is_the_shipped_checkpoint():
-    fp16 = Counter(find_model("people", GPU_ONNX)).runtime
-    checkpoint = Counter("people", "torch").runtime
+@pytest.mark.parametrize("model", SHIPPED)
+def test_the_shipped_fp16_file_is_the_shipped_checkpoint(model):
+    fp16 = Counter(find_model(model, GPU_ONNX)).runtime
+    checkpoint = Counter(model, "torch").runtime
     assert check_parity(checkpoint, fp16, crowd_batches([(1, 136, 200)]), "fp16") < 0.3
 
 
@@ -68,8 +69,9 @@ def test_the_shipped_fp16_file_is_the_shipped_checkpoint():
     ],
     ids=["taps transposed", "rate ignored", "nothing written"],
 )
-def test_the_start_up_check_notices_a_wrong_kernel(wrong):
-    reference, tested = (Counter("people", "torch").runtime for _ in range(2))
+@pytest.mark.parametrize("model", SHIPPED)
+def test_the_start_up_check_notices_a_wrong_kernel(model, wrong):
+    reference, tested = (Counter(model, "torch").runtime for _ in range(2))
     for layer in tested.network.modules():
         if isinstance(layer, AdaptiveDilatedConv2d):
             layer.convolve = wrong
