@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
+import onnx_ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 from onnxruntime import quantization
 
 from densecount.frames import Pixels
 from densecount.runtimes import INPUT
-from export.stem import fold_stems
+from export.stem import fold_stems, skip_normalising
 from training.network import QUANTISED
 
 
@@ -59,5 +61,9 @@ def quantise(model: onnx.ModelProto, crops: Iterable[Pixels]) -> onnx.ModelProto
             model = onnx.load(result)
     finally:
         logging.disable(logging.NOTSET)
+    skip_normalising(model.graph)
     fold_stems(model.graph)
-    return model
+    pruned: onnx.ModelProto = onnx_ir.to_proto(
+        RemoveUnusedNodesPass()(onnx_ir.from_proto(model)).model
+    )
+    return pruned

@@ -1,4 +1,4 @@
-"""A cheaper form of a quantised ResNet's first layer, with the same result.
+"""Cheaper forms of a quantised ResNet's input and first layer, with the same result.
 
 ONNX Runtime's fast INT8 kernel needs input channels in fours. Folding each 2x2 pixels into one of
 12 channels gives it those, and turns the 7x7 kernel with stride 2 into a 4x4 one with stride 1.
@@ -36,6 +36,25 @@ def _fold_pixels(source: str, result: str) -> list[onnx.NodeProto]:
     for names in (side for node in nodes for side in (node.input, node.output)):
         names[:] = [{"source": source, "result": result}.get(n, f"{result}.{n}") for n in names]
     return list(nodes)
+
+
+def skip_normalising(graph: onnx.GraphProto) -> None:
+    """In place. Pixels that are normalised and then quantised come out as they went in."""
+    makers = {name: node for node in graph.node for name in node.output}
+    values = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "QuantizeLinear"]:
+        steps = [node]
+        while len(steps) < 5 and steps[-1].input and (step := makers.get(steps[-1].input[0])):
+            steps.append(step)
+        if [step.op_type for step in steps[1:]] != ["Div", "Sub", "Transpose", "Cast"]:
+            continue
+        _, divide, subtract, transpose, cast = steps
+        scale, zero = (values[name] for name in node.input[1:])
+        std, mean = values[divide.input[1]], values[subtract.input[1]]
+        if zero == mean and np.isclose(scale * std, 1):  # calibration saw black and white
+            planes = helper.make_node("Transpose", cast.input, node.output)
+            planes.attribute.extend(transpose.attribute)
+            node.CopyFrom(planes)
 
 
 def fold_stems(graph: onnx.GraphProto) -> None:

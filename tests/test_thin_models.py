@@ -86,17 +86,19 @@ def test_the_road_set_is_labelled_from_its_highest_box_down(shared):
         )
 
 
-def test_folding_the_stem_changes_no_count(monkeypatch, tmp_path):
-    fold, runtimes = int8.fold_stems, []
-    card, graph = Counter().card, exporter.to_onnx(CountingNetwork(Architecture(width=8)))
-    monkeypatch.setattr(int8, "fold_stems", lambda _: None)
-    model = int8.quantise(graph, [scene()])
-    for _ in range(2):
-        runtimes.append(OnnxRuntime(exporter._serialise(model, card), tmp_path))
-        fold(model.graph)
-    assert [64, 12, 4, 4] in [tensor.dims for tensor in model.graph.initializer]
-    batch = np.stack([scene(136, 72, seed) for seed in range(2)])
-    np.testing.assert_allclose(*(runtime.run(batch) for runtime in runtimes), rtol=1e-3)
+@pytest.mark.parametrize("white", [255, 200])
+def test_the_cheaper_stem_changes_no_count(monkeypatch, tmp_path, white):
+    graph = exporter.to_onnx(CountingNetwork(Architecture(width=8)))
+    crop = np.random.default_rng(0).integers(white + 1, size=(64, 64, 3), dtype=np.uint8)
+    cheap = int8.quantise(graph, [crop])
+    for rewrite in ("fold_stems", "skip_normalising"):
+        monkeypatch.setattr(int8, rewrite, lambda _: None)
+    plain = int8.quantise(graph, [crop])
+    assert [64, 12, 4, 4] in [tensor.dims for tensor in cheap.graph.initializer]
+    assert any("mean" in node.input for node in cheap.graph.node) == (white < 255)
+    batch, card = np.stack([scene(136, 72, seed) for seed in range(2)]), Counter().card
+    maps = (OnnxRuntime(exporter._serialise(m, card), tmp_path).run(batch) for m in (cheap, plain))
+    np.testing.assert_allclose(*maps, rtol=1e-3)
 
 
 def test_a_checkpoint_with_only_the_first_releases_fields_opens(tmp_path):
