@@ -24,14 +24,15 @@ def _is_video(path: Path) -> bool:
     return path.suffix.lower() in frames.VIDEO_SUFFIXES
 
 
-def _is_output(path: Path) -> bool:
+def is_output(path: Path) -> bool:
+    """Whether `count` drew it. It is then no frame to count or to learn from."""
     return path.name.endswith((HEATMAP, DILATION)) or is_plot(path)
 
 
 def files_of(path: Path, every: int) -> list[Path]:
     """The file itself, or a folder's videos and each `every`-th image, in their numbers' order."""
     found = files_below(path, frames.SUFFIXES | frames.VIDEO_SUFFIXES | _UNREADABLE)
-    found = [file for file in found if file == path or not _is_output(file)]
+    found = [file for file in found if file == path or not is_output(file)]
     found.sort(key=lambda file: [*map(naturally, file.parts)])
     images = itertools.count()
     return [file for file in found if _is_video(file) or next(images) % every == 0]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -39,14 +39,30 @@ def packets_of(stream: av.VideoStream) -> Iterator[Any]:
     return stream.container.demux(stream)
 
 
-def decode(path: Path, key_frames_after_s: float = np.inf) -> Iterator[av.VideoFrame]:
+class Still(NamedTuple):
+    frame: av.VideoFrame
+    stream: av.VideoStream
+
+    @property
+    def coded_size(self) -> tuple[int, int]:
+        """Upright, but before oblong pixels are made square."""
+        width, height = self.frame.width, self.frame.height
+        return (height, width) if round(self.frame.rotation / 90) % 2 else (width, height)
+
+    def as_jpeg(self, max_side: int = frames.MAX_SIDE) -> bytes:
+        pixels = frames.fit(pixels_of(self.frame, self.stream), max_side, stride=1)
+        content: bytes = simplejpeg.encode_jpeg(pixels, quality=95)
+        return content
+
+
+def decode(path: Path, key_frames_after_s: float = np.inf) -> Iterator[Still]:
     """Every frame; of a video that is longer than the limit, only the key frames."""
     with open_file(path) as stream:
         stream.codec_context.thread_type = "AUTO"
         if duration_s(stream) > key_frames_after_s:
             stream.codec_context.skip_frame = "NONKEY"
         for packet in packets_of(stream):
-            yield from packet.decode()
+            yield from (Still(frame, stream) for frame in packet.decode())
 
 
 def duration_s(stream: av.VideoStream) -> float:
@@ -61,6 +77,8 @@ class Decoder:
 
     def __init__(self, codec: av.VideoCodecContext) -> None:
         self.codec, self.damaged = codec, False
+        if codec.name == "mjpeg":  # it flags nothing. H.264 would refuse sound open GOPs.
+            codec.options = {**codec.options, "err_detect": "explode"}
 
     def decode(self, packet: Any) -> list[av.VideoFrame]:
         """The frames that are whole: after damage, none until a whole key frame."""
@@ -86,7 +104,8 @@ def _groups(stream: av.VideoStream) -> Iterator[list[Any]]:
     group: list[Any] = []
     for packet in packets_of(stream):
         if packet.pts is not None:
-            if packet.pts + shift < latest - second:  # recordings were joined
+            # Recordings were joined. At a low rate, other frames are reordered by as much.
+            if packet.is_keyframe and packet.pts + shift < latest - second:
                 shift = round(latest + second / frame_rate(stream)) - packet.pts
             packet.pts += shift
             latest = max(latest, packet.pts)
@@ -136,9 +155,3 @@ def pixels_of(frame: av.VideoFrame, stream: av.VideoStream | None = None) -> fra
     width = round(frame.width * ((stream and stream.sample_aspect_ratio) or 1))
     pixels = frame.to_ndarray(format="rgb24", width=min(max(1, width), 3 * frame.width))
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), np.uint8)
-
-
-def as_jpeg(frame: av.VideoFrame, max_side: int = frames.MAX_SIDE) -> bytes:
-    pixels = frames.fit(pixels_of(frame), max_side, stride=1)
-    content: bytes = simplejpeg.encode_jpeg(pixels, quality=95)
-    return content

@@ -44,7 +44,7 @@ def export(checkpoint: str, out: Path, precision: Precision, data: Sequence[Path
 
     network, card = load_checkpoint(path)
     settings = run.read_settings(path.parent)
-    recipe = run.recipe_of(path, card).inherit(network.architecture, card)
+    recipe = run.recipe_of(path, card)
     if not data and settings and all(source.exists() for source in settings.data):
         data = settings.data
     if precision == "int8" and not data:

@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 
+import av
 import pytest
 
 from benchmarks.rtsp import write_clip
@@ -53,6 +54,28 @@ def test_damaged_frames_are_left_out_and_reported(tmp_path):
     with pytest.raises(DataError, match="damaged after"):
         got.extend(times(clip))
     assert got == [0, 2, 3]
+
+
+def record(path, codec, fps, seconds, **settings):
+    with av.open(path, "w") as file:
+        stream = file.add_stream(codec, fps, width=160, height=120, **settings)
+        for number in range(fps * seconds):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(numbered(7 * (number // 7)))))
+        file.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("fps", [1, 2])
+def test_a_time_lapse_with_reordered_frames_keeps_its_times(tmp_path, fps):
+    assert list(times(record(tmp_path / "a.mp4", "libx264", fps, 20))) == [*range(20)]
+
+
+def test_a_cut_off_mjpeg_frame_is_left_out_and_reported(tmp_path):
+    clip, got = record(tmp_path / "a.avi", "mjpeg", 1, 3, pix_fmt="yuvj420p"), []
+    assert list(times(clip)) == [0, 1, 2]
+    with pytest.raises(DataError, match="damaged after 1 s"):
+        got.extend(times(damage(clip, 1)))
+    assert got == [0, 2]
 
 
 @pytest.fixture

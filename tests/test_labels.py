@@ -1,5 +1,6 @@
 import json
 import shutil
+from fractions import Fraction
 from pathlib import PurePath
 
 import av
@@ -15,6 +16,7 @@ from tests.helpers import encode, scene, tiny
 from tests.label_files import FRAMES, PUBLIC_SETS, TOOLS, write
 from training import datasets
 from training.labels.names import cameras_of
+from training.unlabelled import read_unlabelled
 
 
 def read(path, split="train", **settings):
@@ -253,19 +255,20 @@ def test_labels_follow_a_resized_image_but_not_a_cropped_one(tmp_path):
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_labels_follow_exif_rotation(tmp_path, orientation):
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
+def test_labels_follow_exif_rotation(tmp_path, kind, orientation):
     """Labels made on the upright picture, and on the stored one where its size gives that away."""
     stored, exif = np.zeros((60, 80, 3), np.uint8), Image.Exif()
     stored[8:12, 68:72], exif[274] = 255, orientation
     formats.cvat(tmp_path, {"a": [(70, 10)]})
-    write(tmp_path / "images/a.jpg", encode(stored, "JPEG", exif=exif, quality=95))
+    write(tmp_path / "images/a.jpg", picture := encode(stored, kind, exif=exif))
     (sample,) = read(tmp_path)
     pixels = sample.load()
     spot = np.argwhere(pixels[..., 0] > 128).mean(axis=0)[::-1] + 0.5
     if orientation >= 5:
         assert sample.points[0] == pytest.approx(spot)
     formats.cvat(tmp_path, {"a": [spot]}, size=pixels.shape[1::-1])
-    write(tmp_path / "images/a.jpg", encode(stored, "JPEG", exif=exif))
+    write(tmp_path / "images/a.jpg", picture)
     assert read(tmp_path)[0].points[0] == pytest.approx(spot)
 
 
@@ -300,6 +303,30 @@ def test_the_real_cvat_video(shared, tmp_path, with_images):
     assert [sample.load().mean() for sample in samples] == pytest.approx(
         [100, 130, 160, 190], abs=1
     )
+
+
+@pytest.mark.parametrize("marked_width", [40, 80])
+def test_a_video_with_oblong_pixels_is_learned_as_it_is_counted(tmp_path, marked_width):
+    with av.open(tmp_path / "v.mp4", "w") as container:
+        stream = container.add_stream("libx264", width=40, height=60)
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(scene(40, 60))) + stream.encode())
+    write(
+        tmp_path / "a.xml",
+        "<annotations><meta><task><source>v.mp4</source></task></meta>"
+        f'<image name="frame_000000" width="{marked_width}" height="60">'
+        f'<points label="person" points="{marked_width / 4},9"/></image></annotations>',
+    )
+    for (sample,) in read_unlabelled([tmp_path], 1024), read(tmp_path):
+        assert sample.load().shape == (60, 80, 3)
+    assert sample.points.tolist() == [[20, 9]]
+
+
+def test_heat_maps_among_the_frames_are_not_taught_as_empty(tmp_path):
+    formats.write_images(tmp_path, ["a"])
+    write(tmp_path / "a.txt", "0 0.5 0.5 0.1 0.1")
+    write(tmp_path / "a.heatmap.png", encode(scene()))
+    assert len(read(tmp_path)) == len(read_unlabelled([tmp_path], 1024)) == 1
 
 
 def test_the_real_label_studio_task(shared, tmp_path):

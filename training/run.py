@@ -54,7 +54,8 @@ def recipe_of(model: Path, card: ModelCard, labels: list[str] | None = None) -> 
     """How to read data for a model: as the run in its folder did, or else by default."""
     settings = read_settings(model.parent) if model.is_file() else None
     recipe = settings.recipe if settings else load_recipe("people")
-    return recipe.model_copy(update={"objects": card.objects, "labels": labels or recipe.labels})
+    serving = card.model_dump(include={"objects", "max_side"})
+    return recipe.model_copy(update=serving | {"labels": labels or recipe.labels})
 
 
 def claim(folder: Path, settings: RunSettings) -> None:

@@ -29,6 +29,7 @@ class Entry:
     marks: dict[Kind, Any] = field(default_factory=lambda: defaultdict(list))
     outlines: set[str] = field(default_factory=set)  # classes of polygons, which are not counted
     size: tuple[float, float] | None = None  # the width and height on which the marks were made
+    coded_size: tuple[int, int] | None = None  # of a video, whose pixels may be oblong
     relative: bool = False  # marks run from 0 to 1
     mask: Callable[[int, int], Mask] | None = None  # takes that width and height
     top: float = math.inf  # the upper edge of the highest box

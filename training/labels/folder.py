@@ -11,6 +11,7 @@ from typing import NamedTuple
 from densecount import frames, video
 from densecount.errors import DataError
 from densecount.files import files_below
+from densecount.footage import is_output
 from training.labels import classes, files, known_sets, names
 from training.labels.entry import Entry
 from training.labels.images import LABEL_FOLDERS, Images
@@ -41,9 +42,10 @@ def _from_video(entries: list[Entry], videos: Sequence[Path]) -> Iterator[_Found
         return
     every = -(-len(entries) // video.MOST_FRAMES)
     wanted = {entry.video[1]: entry for entry in entries[::every] if entry.video}
-    for number, frame in enumerate(video.decode(paths[0])):
+    for number, still in enumerate(video.decode(paths[0])):
         if entry := wanted.pop(number, None):
-            yield _Found(entry, paths[0] / f"frame_{number:06}", video.as_jpeg(frame))
+            entry.size, entry.coded_size = entry.size or still.coded_size, still.coded_size
+            yield _Found(entry, paths[0] / f"frame_{number:06}", still.as_jpeg())
         if not wanted:
             return
     raise DataError(f"{entries[0]} labels frame {min(wanted)}, but {paths[0]} ends before it")
@@ -83,7 +85,8 @@ def _backgrounds(found: Sequence[_Found], images: Images) -> list[_Found]:
     rest = [
         path
         for path in images.paths
-        if path.parent in entries and path not in labelled and not path.stem.endswith("dots")
+        if path.parent in entries and path not in labelled
+        if not (path.stem.endswith("dots") or is_output(path))
     ]
     yolo = {folder for folder, e in entries.items() if e.relative and e.file.suffix == ".txt"}
     empty = [path for path in rest if path.parent in yolo]

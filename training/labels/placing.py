@@ -51,6 +51,8 @@ def place(
     try:
         with Image.open(io.BytesIO(content) if content else image, formats=frames.FORMATS) as file:
             stored, turn = file.size, frames.turn_of(file)
+            if file.format == "TIFF" and turn[0]:  # Pillow gives its upright size
+                stored = stored[::-1]
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise DataError(f"cannot read the image {image}: {error}") from error
     upright = stored[::-1] if turn[0] else stored
@@ -58,7 +60,9 @@ def place(
     points = np.concatenate([NO_POINTS, *parts])
 
     if entry.size:
-        on_stored = not _alike(entry.size, upright)
+        on_stored = not (
+            _alike(entry.size, upright) or _alike(entry.size, entry.coded_size or upright)
+        )
         if on_stored and not _alike(entry.size, stored):
             raise DataError(
                 f"{entry} is for a picture of {entry.size[0]:.0f}x{entry.size[1]:.0f} pixels, "
