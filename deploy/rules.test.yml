@@ -110,6 +110,26 @@ tests:
             exp_annotations: {summary: c is covered}
       - {eval_time: 3m, alertname: CameraFault}
 
+  - name: a crowd that is counted only now and then fires, and so does its camera's fault
+    interval: 15s
+    input_series:
+      - *zone
+      - series: densecount_crowding_ratio{camera="c", zone="z"}
+        values: 2 stale _ 2 stale _ 2 stale _ 2 stale _ 2 stale _ 2 stale _
+      - series: densecount_peak_people_per_square_meter{camera="c", zone="z"}
+        values: 6 stale _ 6 stale _ 6 stale _ 6 stale _ 6 stale _ 6 stale _
+      - series: densecount_camera_fault{camera="c", fault="silent"}
+        values: 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1 0 1 1
+    alert_rule_test:
+      - {eval_time: 1m, alertname: Crowding, exp_alerts: *crowding}
+      - {eval_time: 1m, alertname: LocalCrush, exp_alerts: *crush}
+      - {eval_time: 3m, alertname: CameraFault}
+      - eval_time: 4m
+        alertname: CameraFault
+        exp_alerts:
+          - exp_labels: {camera: c, fault: silent, severity: warning}
+            exp_annotations: {summary: c is silent}
+
   - name: no target at all
     interval: 1m
     alert_rule_test:

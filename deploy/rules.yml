@@ -9,11 +9,16 @@ groups:
           max by (camera, zone) (max_over_time(densecount_zone_info[5m]))
           or (densecount:zone_configured and on () up{job="densecount"} == 0)
 
+      # A count that is missing for a while does not start the hold again.
       # Once firing, it feeds itself until a count says otherwise: a camera that dies in a crush is
       # no all-clear. A zone that is counted and has no ratio has had its area taken away.
       - alert: Crowding
         expr: |
           max by (camera, zone) (densecount_crowding_ratio) > 1
+          or (
+            max by (camera, zone) (last_over_time(densecount_crowding_ratio[1m])) > 1
+            unless on (camera, zone) densecount_objects
+          )
           or (
             max by (camera, zone) (ALERTS{alertname="Crowding", alertstate="firing"})
             and densecount:zone_configured
@@ -30,6 +35,10 @@ groups:
         expr: |
           max by (camera, zone) (densecount_peak_people_per_square_meter) > 5
           or (
+            max by (camera, zone) (last_over_time(densecount_peak_people_per_square_meter[1m])) > 5
+            unless on (camera, zone) densecount_objects
+          )
+          or (
             max by (camera, zone) (ALERTS{alertname="LocalCrush", alertstate="firing"})
             and densecount:zone_configured
             unless max by (camera, zone) (densecount_peak_people_per_square_meter) < 4
@@ -42,10 +51,12 @@ groups:
           summary: "{{ $labels.camera }}, {{ $labels.zone }}: over 5 people a square metre in one spot"
 
       # The window keeps the hold running while a blind camera wavers between two faults.
+      # Eight changes are four spells of a fault, each too short for the hold.
       - alert: CameraFault
         expr: |
           max by (camera, fault) (max_over_time(densecount_camera_fault[30s])) == 1
           and on (camera) densecount_camera_fault == 1
+          or max by (camera, fault) (changes(densecount_camera_fault[5m])) >= 8
         for: 1m
         keep_firing_for: 1m
         labels: {severity: warning}
