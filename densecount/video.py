@@ -150,8 +150,14 @@ def sample(stream: av.VideoStream, rate: float) -> Iterator[tuple[float, av.Vide
         raise DataError(f"{name} is damaged after {damaged_at:.0f} s: such frames were left out")
 
 
+def _pixel_aspect(stream: av.VideoStream) -> float:
+    """A container's own holds for the whole file. Elsewhere it can change with the resolution."""
+    stated = {"mp4", "matroska", "avi", "asf"} & {*stream.container.format.name.split(",")}
+    return float((stream if stated else stream.codec_context).sample_aspect_ratio or 1)
+
+
 def pixels_of(frame: av.VideoFrame, stream: av.VideoStream | None = None) -> frames.Pixels:
     """Upright, as a player shows it. Given its stream, oblong pixels are made square too."""
-    width = round(frame.width * ((stream and stream.sample_aspect_ratio) or 1))
+    width = round(frame.width * _pixel_aspect(stream)) if stream else frame.width
     pixels = frame.to_ndarray(format="rgb24", width=min(max(1, width), 3 * frame.width))
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), np.uint8)

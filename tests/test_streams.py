@@ -142,6 +142,7 @@ def test_each_kind_of_source_is_counted_and_a_stalled_one_recovers(clip, tmp_pat
 class Spy:
     def __init__(self, codec):
         self.codec, self.decoded, self.flush_buffers = codec, 0, codec.flush_buffers
+        self.name = codec.name
 
     def decode(self, packet):
         self.decoded += packet is not None
