@@ -36,7 +36,10 @@ CONDITIONS: dict[str, tuple[Callable[[Pixels], np.ndarray], int]] = {
     "640 px wide": (lambda p: _wide(p, 640), 95),
     "JPEG quality 10": (lambda p: p, 10),
     "Blur of 2 px": (lambda p: cv2.GaussianBlur(p, (0, 0), 2), 95),
+    "Blur of 3 px": (lambda p: cv2.GaussianBlur(p, (0, 0), 3), 95),
     "A quarter of the light, noise of 6 levels": (lambda p: _noisy(p / 4, 6), 60),
+    "An eighth of the light, noise of 3 levels": (lambda p: _noisy(p / 8, 3), 80),
+    "Haze that leaves a sixth of the contrast": (lambda p: _noisy(p / 6 + 160, 1.5), 80),
     "Grey from red alone, noise of 8 levels": (lambda p: _noisy(p[..., :1], 8).repeat(3, 2), 60),
 }
 
@@ -44,7 +47,8 @@ CONDITIONS: dict[str, tuple[Callable[[Pixels], np.ndarray], int]] = {
 def main(data: Path, model: str = "people", every: int = 5) -> None:
     samples = datasets.read([data], "test")[::every]
     true, first = np.array([len(sample.points) for sample in samples]), None
-    print(f"| {len(samples)} frames | MAE | Bias | Mean change from 1024 px |\n|---|---|---|---|")
+    print(f"| {len(samples)} frames | No count | MAE | Bias | Mean change from 1024 px |")
+    print("|---|---|---|---|---|")
     with serving("--model", model) as client:
         for name, (change, quality) in CONDITIONS.items():
             pictures = (np.ascontiguousarray(change(sample.load())) for sample in samples)
@@ -52,8 +56,11 @@ def main(data: Path, model: str = "people", every: int = 5) -> None:
             answers = (client.post("/count?density=false", content=body) for body in bodies)
             counts = np.array([answer.json()["count"] for answer in answers], float)
             first = counts if first is None else first
-            errors, drift = counts - true, np.abs(counts / first - 1).mean()
-            print(f"| {name} | {np.abs(errors).mean():.1f} | {errors.mean():+.1f} | {drift:.1%} |")
+            errors, drift = counts - true, np.nanmean(np.abs(counts / first - 1))
+            print(
+                f"| {name} | {np.isnan(counts).sum()} | {np.nanmean(np.abs(errors)):.1f} "
+                f"| {np.nanmean(errors):+.1f} | {drift:.1%} |"
+            )
 
 
 if __name__ == "__main__":

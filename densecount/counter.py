@@ -10,6 +10,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from densecount import frames
+from densecount.contrast import restore_contrast
 from densecount.errors import BadInputError, ModelError
 from densecount.faults import Fault, find_faults
 from densecount.runtimes import Density, Runtime
@@ -81,7 +82,7 @@ class Counter:
         side = min(side, self.runtime.max_side)
         pixels, width, height = frames.load_reduced(image, side, self.max_pixels)
         fitted = frames.resize(pixels, *frames.fitted_size(width, height, side, self.card.stride))
-        return Frame(fitted, width, height, find_faults(fitted))
+        return Frame(restore_contrast(fitted), width, height, find_faults(fitted))
 
     def infer(self, batch: Sequence[Frame]) -> Density:
         """Raw maps [N, rows, columns] for frames of one fitted size."""

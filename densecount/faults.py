@@ -1,37 +1,30 @@
-"""Frames that show nothing. They get no count, since a blind camera is not an empty platform."""
+"""Frames that show too little. They get no count, since a blind camera is not an empty platform."""
 
 from typing import Literal
 
 import cv2
 import numpy as np
 
+from densecount import contrast
 from densecount.frames import Pixels
+from densecount.glance import GRID, MARGIN, glance, middle, sharpness, tones
 
-# One frame shows the first three. The others are of a camera, over time.
-Fault = Literal["dark", "washed_out", "covered", "frozen", "silent", "offline"]
+# One frame shows the first four. The others are of a camera, over time.
+Fault = Literal["dark", "washed_out", "covered", "blurred", "frozen", "silent", "offline"]
 
-_GRID = 32  # averaging to this many blocks a side removes sensor noise
-_MARGIN = 5  # blocks; cameras draw their name, a clock and black bars here
-_TOLERANCE = 2  # grey levels
+_TOLERANCE, _GLANCE_TOLERANCE = 2, 20  # grey levels; fewer rows average less noise away
 _FLAT_SHARE = 0.9  # the rest may be a "no signal" caption
-_GLANCE_ROWS, _GLANCE_TOLERANCE = 96, 20  # fewer rows average less noise away
 _SHADING = 80  # grey levels, from a cover's darkest part to its lightest
+_LEAST_SHARP = 0.22  # as with a Gaussian blur of 3.5 px, which loses a third of a crowd
 
-_SIDE = _GRID - 2 * _MARGIN
+_SIDE = GRID - 2 * MARGIN
 _y, _x = np.mgrid[:_SIDE, :_SIDE].reshape(2, -1)
 # An orthonormal basis [blocks, 6] of the quadratic surfaces: light that falls off to a side or rim.
 _SMOOTH = np.linalg.qr(np.column_stack([_x**0, _x, _y, _x * _y, _x**2, _y**2]))[0]
 
 
-def middle(pixels: Pixels) -> Pixels:
-    height, width = pixels.shape[:2]
-    top, left = height * _MARGIN // _GRID, width * _MARGIN // _GRID
-    return pixels[top : height - top, left : width - left]
-
-
-def _flat_level(pixels: Pixels, tolerance: float) -> float | None:
-    """The frame's grey level, if nearly all of it is even or smoothly shaded."""
-    grey = cv2.cvtColor(middle(pixels), cv2.COLOR_RGB2GRAY)
+def _flat_level(grey: cv2.typing.MatLike, tolerance: float) -> float | None:
+    """The grey level, if nearly all of the picture is even or smoothly shaded."""
     blocks = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).ravel()
     level = float(np.sort(blocks)[blocks.size // 2])
     shaded = _SMOOTH @ (blocks @ _SMOOTH)
@@ -41,11 +34,20 @@ def _flat_level(pixels: Pixels, tolerance: float) -> float | None:
     return None
 
 
+def _blank_level(pixels: Pixels, rows: Pixels) -> float | None:
+    darkest, lightest = tones(rows)
+    if lightest - darkest < contrast.LEAST:
+        return (darkest + lightest) / 2
+    if _flat_level(rows, _GLANCE_TOLERANCE) is None:  # which clears most frames
+        return None
+    return _flat_level(cv2.cvtColor(middle(pixels), cv2.COLOR_RGB2GRAY), _TOLERANCE)
+
+
 def find_faults(pixels: Pixels) -> list[Fault]:
     """Why the frame cannot be counted; empty for a usable one."""
-    # A few rows clear most frames. Reading all would take a quarter as long as decoding.
-    if _flat_level(pixels[:: max(1, len(pixels) // _GLANCE_ROWS)], _GLANCE_TOLERANCE) is None:
-        return []
-    if (level := _flat_level(pixels, _TOLERANCE)) is None:
-        return []
-    return ["dark" if level < 40 else "washed_out" if level > 215 else "covered"]
+    if (level := _blank_level(pixels, rows := glance(pixels))) is not None:
+        return ["dark" if level < 40 else "washed_out" if level > 215 else "covered"]
+    # Rails may leave no edge along the rows, so the columns must agree.
+    if sharpness(rows) < _LEAST_SHARP and sharpness(glance(pixels.swapaxes(0, 1))) < _LEAST_SHARP:
+        return ["blurred"]
+    return []

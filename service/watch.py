@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from densecount.counter import Frame, Result
-from densecount.faults import Fault, middle
+from densecount.faults import Fault
 from densecount.frames import Pixels
+from densecount.glance import middle
 from densecount.zones import View
 
 Drop = Literal["busy", "damaged", "error"]

@@ -24,8 +24,11 @@ def write_cameras(folder, cameras, **more):
 
 def numbered(number):
     """A 160x120 frame in which the stub model counts about 60 + `number`, up to 140."""
-    texture = scene(seed=number % 7) // 5
-    return np.round(texture - texture.mean() + (60 + number) * 255 / 300).astype(np.uint8)
+    pixels = scene(seed=number % 7) / 5
+    pixels[56:60], pixels[60:64] = 0, 255  # so that its contrast is left alone
+    rest = np.r_[:56, 64:120]
+    pixels[rest] += ((60 + number) * 255 / 300 - pixels.mean()) * 120 / len(rest)
+    return pixels.round().astype(np.uint8)
 
 
 def damage(clip, number):

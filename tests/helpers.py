@@ -46,9 +46,11 @@ EVERY_METHOD = {
 
 
 def scene(width=160, height=120, seed=0):
-    """A smooth random picture."""
+    """A smooth random picture, with one sharp edge so that it is in focus."""
     coarse = np.random.default_rng(seed).integers(256, size=(6, 8, 3), dtype=np.uint8)
-    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+    pixels = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+    pixels[:, width // 2 :] = 255 - pixels[:, width // 2 :]
+    return pixels
 
 
 def encode(pixels, kind="PNG", **options):

@@ -13,6 +13,7 @@ from benchmarks.rtsp import write_clip
 from benchmarks.server import DENSECOUNT
 from densecount import frames, video
 from densecount.errors import DataError
+from densecount.footage import shots_of
 from tests.cameras import LEFT, damage, numbered, write_cameras
 from tests.helpers import CARD, densecount, encode, write_model
 
@@ -68,6 +69,14 @@ def record(path, codec, fps, seconds, **settings):
 @pytest.mark.parametrize("fps", [1, 2])
 def test_a_time_lapse_with_reordered_frames_keeps_its_times(tmp_path, fps):
     assert list(times(record(tmp_path / "a.mp4", "libx264", fps, 20))) == [*range(20)]
+
+
+def test_the_shape_of_pixels_may_change_within_a_video(tmp_path):
+    square = record(tmp_path / "a.ts", "libx264", 2, 2, options={"bf": "0"})
+    oblong = record(tmp_path / "b.ts", "libx264", 2, 2, options={"x264-params": "sar=2/1"})
+    square.write_bytes(square.read_bytes() + oblong.read_bytes())
+    widths = [shot.image.shape[1] for shot in shots_of(square, 1)]
+    assert (widths[0], widths[-1]) == (160, 320)
 
 
 def test_a_cut_off_mjpeg_frame_is_left_out_and_reported(tmp_path):

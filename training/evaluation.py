@@ -58,7 +58,7 @@ def region_counts(result: Result, sample: Sample) -> tuple[Regions, Regions] | N
 def summarise(pairs: Iterable[tuple[Regions, Regions] | None]) -> Accuracy:
     seen = list(pairs)
     if not (counted := [pair for pair in seen if pair is not None]):
-        raise DataError("no image got a count: all are dark, washed out or covered")
+        raise DataError("no image got a count: all are dark, washed out, covered or blurred")
     predicted, true = np.array(counted).swapaxes(0, 1)  # each [images, 8, 8]
     counts, difference = true.sum(axis=(1, 2)), predicted - true
     errors = difference.sum(axis=(1, 2))

@@ -2,6 +2,7 @@
 
 const FAULTS = {
   dark: "The picture is black",
+  blurred: "The picture is out of focus",
   washed_out: "The picture is washed out",
   covered: "The lens is covered, or the picture is blank",
   frozen: "The picture is frozen",
