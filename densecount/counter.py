@@ -13,6 +13,7 @@ from densecount import frames
 from densecount.contrast import restore_contrast
 from densecount.errors import BadInputError, ModelError
 from densecount.faults import Fault, find_faults
+from densecount.glance import Look
 from densecount.runtimes import Density, Runtime
 from densecount.selection import RuntimeName, open_runtime
 
@@ -82,7 +83,8 @@ class Counter:
         side = min(side, self.runtime.max_side)
         pixels, width, height = frames.load_reduced(image, side, self.max_pixels)
         fitted = frames.resize(pixels, *frames.fitted_size(width, height, side, self.card.stride))
-        return Frame(restore_contrast(fitted), width, height, find_faults(fitted))
+        look = Look(fitted)
+        return Frame(restore_contrast(look), width, height, find_faults(look))
 
     def infer(self, batch: Sequence[Frame]) -> Density:
         """Raw maps [N, rows, columns] for frames of one fitted size."""

@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from densecount import contrast
-from densecount.frames import Pixels
-from densecount.glance import GRID, MARGIN, glance, middle, sharpness, tones
+from densecount.glance import GRID, MARGIN, Look, glance, middle, sharpness
 
 # One frame shows the first four. The others are of a camera, over time.
 Fault = Literal["dark", "washed_out", "covered", "blurred", "frozen", "silent", "offline"]
@@ -34,20 +33,20 @@ def _flat_level(grey: cv2.typing.MatLike, tolerance: float) -> float | None:
     return None
 
 
-def _blank_level(pixels: Pixels, rows: Pixels) -> float | None:
-    darkest, lightest = tones(rows)
-    if lightest - darkest < contrast.LEAST:
-        return (darkest + lightest) / 2
-    if _flat_level(rows, _GLANCE_TOLERANCE) is None:  # which clears most frames
+def _blank_level(look: Look) -> float | None:
+    if look.contrast < contrast.LEAST:
+        return (look.darkest + look.lightest) / 2
+    if _flat_level(look.rows, _GLANCE_TOLERANCE) is None:  # which clears most frames
         return None
-    return _flat_level(cv2.cvtColor(middle(pixels), cv2.COLOR_RGB2GRAY), _TOLERANCE)
+    return _flat_level(cv2.cvtColor(middle(look.pixels), cv2.COLOR_RGB2GRAY), _TOLERANCE)
 
 
-def find_faults(pixels: Pixels) -> list[Fault]:
+def find_faults(look: Look) -> list[Fault]:
     """Why the frame cannot be counted; empty for a usable one."""
-    if (level := _blank_level(pixels, rows := glance(pixels))) is not None:
+    if (level := _blank_level(look)) is not None:
         return ["dark" if level < 40 else "washed_out" if level > 215 else "covered"]
     # Rails may leave no edge along the rows, so the columns must agree.
-    if sharpness(rows) < _LEAST_SHARP and sharpness(glance(pixels.swapaxes(0, 1))) < _LEAST_SHARP:
+    turned = look.pixels.swapaxes(0, 1)
+    if sharpness(look.rows) < _LEAST_SHARP and sharpness(glance(turned)) < _LEAST_SHARP:
         return ["blurred"]
     return []

@@ -34,6 +34,15 @@ def tones(rows: Pixels) -> list[int]:
     return _quantiles(cv2.blur(rows, (_RUN, 1)), 0.01, 0.99)
 
 
+class Look:
+    """A frame, with the measures that its faults and its contrast both need."""
+
+    def __init__(self, pixels: Pixels) -> None:
+        self.pixels, self.rows = pixels, glance(pixels)
+        self.darkest, self.lightest = tones(self.rows)
+        self.contrast = self.lightest - self.darkest
+
+
 def sharpness(rows: Pixels) -> float:
     """How much of the strongest edges' rise comes within two pixels: 1/8 for a ramp, up to 1."""
     step = max(1, rows.shape[1] // 700)

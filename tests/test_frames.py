@@ -11,6 +11,7 @@ from PIL import Image
 from densecount import frames
 from densecount.errors import BadInputError, TooLargeError, UnsupportedFormatError
 from densecount.faults import find_faults
+from densecount.glance import Look
 from densecount.png import encode_png
 from tests.helpers import encode, scene
 
@@ -157,13 +158,13 @@ def test_a_flat_frame_is_a_fault_despite_noise_captions_and_bars(level, fault):
     pixels = (level + noise).clip(0, 255).astype(np.uint8)
     pixels[10:50, 10:600] = pixels[430:470, 300:600] = pixels[230:250, 260:380] = 255 - level
     pixels[:, :80] = pixels[:, -80:] = 0
-    assert find_faults(pixels) == [fault]
+    assert find_faults(Look(pixels)) == [fault]
 
 
 def test_a_shaded_cover_is_a_fault():
     y, x = np.mgrid[-1:1:480j, -1:1:640j]
     shaded = 130 + 25 * x - 30 * (x**2 + y**2) + np.random.default_rng(0).normal(0, 3, x.shape)
-    assert find_faults(np.dstack([shaded.astype(np.uint8)] * 3)) == ["covered"]
+    assert find_faults(Look(np.dstack([shaded.astype(np.uint8)] * 3))) == ["covered"]
 
 
 @pytest.mark.parametrize("padded", [False, True])
@@ -184,4 +185,4 @@ def test_a_written_png_reads_back(width, height):
 
 
 def test_a_dim_street_is_no_fault(street):
-    assert find_faults(frames.load(street) // 8) == []
+    assert find_faults(Look(frames.load(street) // 8)) == []

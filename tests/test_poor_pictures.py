@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from densecount import Counter, frames
 from densecount.contrast import restore_contrast
 from densecount.faults import find_faults
-from densecount.glance import glance, tones
+from densecount.glance import Look, glance, tones
 from tests.helpers import scene
 
 
@@ -54,22 +54,24 @@ def test_a_crowd_that_cannot_be_seen_is_a_fault(counter, crowd, flaw, fault):
 
 @pytest.mark.parametrize("side", [1024, 4096])
 def test_an_enlarged_small_picture_is_not_blurred(crowd, side):
-    assert find_faults(frames.resize(frames.resize(crowd, 352, 288), side, side * 3 // 4)) == []
+    assert (
+        find_faults(Look(frames.resize(frames.resize(crowd, 352, 288), side, side * 3 // 4))) == []
+    )
 
 
 @pytest.mark.parametrize("turns", [0, 1])
 def test_edges_in_one_direction_are_enough(turns):
     y, x = np.mgrid[:400, :400]
     rails = (100 + 60 * np.sin(x / 40) + 80 * (y // 30 % 2)).astype(np.uint8)
-    assert find_faults(np.dstack([np.rot90(rails, turns)] * 3)) == []
+    assert find_faults(Look(np.dstack([np.rot90(rails, turns)] * 3))) == []
 
 
 def test_an_ordinary_frame_is_left_as_it_is(crowd):
-    assert restore_contrast(crowd) is crowd
+    assert restore_contrast(Look(crowd)) is crowd
 
 
 @given(st.integers(0, 1000), st.floats(0.2, 0.4), st.floats(0, 1))
 def test_restored_tones_stay_in_range(seed, gain, place):
     grey = np.dstack([scene(seed=seed)[..., 0]] * 3)
     poor = (gain * grey + place * 255 * (1 - gain)).astype(np.uint8)
-    assert 90 <= np.ptp(tones(glance(restore_contrast(poor)))) <= 105
+    assert 90 <= np.ptp(tones(glance(restore_contrast(Look(poor))))) <= 105

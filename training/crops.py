@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from densecount import frames
 from densecount.contrast import restore_contrast
 from densecount.frames import Pixels
+from densecount.glance import Look
 from densecount.runtimes import Density, usable_cores
 from training import parallel
 from training.architecture import STRIDE
@@ -153,7 +154,7 @@ class Crops(Dataset[Crop]):
     def _load(self, sample: Sample) -> Pixels:
         if sample in self._cache:
             return self._cache[sample]
-        image = restore_contrast(sample.load())  # as served
+        image = restore_contrast(Look(sample.load()))  # as served
         if image.nbytes <= self._cache_room:
             self._cache[sample] = image
             self._cache_room -= image.nbytes
